@@ -1,0 +1,511 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.28;
+
+import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
+import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
+import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
+import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
+import {IFederation} from "./IFederation.sol";
+import {Bitmap} from "./libraries/Bitmap.sol";
+import {Lottery} from "./libraries/Lottery.sol";
+import {Scores} from "./libraries/Scores.sol";
+import {Settlement} from "./libraries/Settlement.sol";
+
+/// @notice One training job: its members, its rounds and its budget.
+/// @dev The call that completes a phase also closes it, so its gas cannot be estimated beforehand.
+contract Federation is IFederation {
+    using Bitmap for uint256[4];
+    using Lottery for Lottery.Table;
+    using SafeCast for uint256;
+    using SafeERC20 for IERC20;
+
+    uint16 private constant VERSION = 1;
+    uint256 private constant MAX_WEIGHT = 1_000_000;
+    uint256 private constant MAX_SEATS = 15;
+    uint256 private constant MIN_TO_OUTVOTE = 4;
+    uint256 private constant MISSES_TO_DORMANT = 2;
+    uint256 private constant MAX_NAME = 64;
+    uint256 private constant MAX_URL = 256;
+
+    address private immutable OWNER;
+    IERC20 private immutable TOKEN;
+
+    Clock private _clock;
+    Rules private _rules;
+    uint96 public budget;
+    /// @notice The SHA-256 of the current model's manifest, and of its plain tensors.
+    bytes32 public model;
+    bytes32 public digest;
+
+    Member[] private _members;
+    Profile[] private _profiles;
+    mapping(address account => uint16 idPlusOne) private _ids;
+    uint256[4] private _staked;
+    uint256[4] private _active;
+    Lottery.Table private _lottery;
+    bytes32 private _entropy;
+
+    uint256[4] private _due;
+    uint256[4] private _trainers;
+    uint16[] private _committee;
+    /// @dev By seat: its commitment, later its attestation. Before round 1, by member.
+    mapping(uint256 => bytes32) private _pledges;
+    Scores.Sheet[15] private _sheets;
+    uint256[256] private _outcomes;
+    mapping(bytes32 proposal => uint256[4]) private _revertVotes;
+
+    /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
+    constructor(
+        IERC20 token,
+        bytes32 charter,
+        bytes32 model_,
+        bytes32 digest_,
+        Rules memory rules
+    ) {
+        uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
+            + rules.revealSeconds + rules.attestSeconds;
+        require(
+            rules.rounds != 0 && rules.minMembers >= 2 && rules.minMembers <= Bitmap.CAPACITY
+                && rules.committee >= 3 && rules.committee <= MAX_SEATS && rules.roundReward != 0
+                && rules.roundReward < rules.penalty && rules.penalty <= rules.stake
+                && uint256(rules.roundReward) * rules.rounds + uint256(rules.stake)
+                        * Bitmap.CAPACITY <= type(uint96).max / 2
+                && rules.idleSeconds > longestRound,
+            BadRules()
+        );
+        (OWNER, TOKEN, _rules, model, digest) = (msg.sender, token, rules, model_, digest_);
+        _clock.lastProgress = _now();
+        _count();
+        emit Created(VERSION, msg.sender, address(token), charter, model_, digest_, rules);
+    }
+
+    // The owner
+
+    function fund(uint96 amount) external {
+        _requireOpenToOwner();
+        require(uint256(budget) + amount <= type(uint96).max / 2, BadRules());
+        budget += amount;
+        _count();
+        emit Funded(amount);
+        _pull(amount);
+    }
+
+    /// @notice The weight is final, so that the owner has no lever on pay or on the draw.
+    function admit(address account, uint32 weight, string calldata name) external {
+        _requireOpenToOwner();
+        require(_ids[account] == 0, AlreadyAdmitted(account));
+        require(_members.length < Bitmap.CAPACITY, TooManyMembers(Bitmap.CAPACITY));
+        require(weight != 0 && weight <= MAX_WEIGHT, BadWeight(weight, MAX_WEIGHT));
+        require(bytes(name).length <= MAX_NAME, TextTooLong(bytes(name).length, MAX_NAME));
+        uint16 id = _members.length.toUint16();
+        Member storage member = _members.push();
+        (member.weight, member.reputation) = (weight, Settlement.NEUTRAL);
+        Profile storage profile = _profiles.push();
+        (profile.account, profile.name) = (account, name);
+        _ids[account] = id + 1;
+        if (_clock.phase == Phase.Setup) _clock.lastProgress = _now();
+        _count();
+        emit Admitted(id, account, weight, name);
+    }
+
+    // Members
+
+    /// @notice Stakes and takes part from the next round on. The last founder starts round 1.
+    /// @param commitment A founder's share of the first seed: as for `commit`, with attempt 0
+    /// and no scores.
+    function join(string calldata url, bytes32 commitment) external {
+        uint16 id = _idOf(msg.sender);
+        _requireNotEnded();
+        require(!_staked.has(id), WrongStatus(_members[id].status));
+        require(budget >= _rules.roundReward, NotFunded(budget, _rules.roundReward));
+        _profiles[id].stake = _rules.stake;
+        _staked.put(id, true);
+        _activate(id, url);
+        _count();
+        emit Joined(id, url);
+        if (_clock.phase == Phase.Setup) {
+            _pledges[id] = commitment;
+            if (_active.size() >= _rules.minMembers) {
+                _clock.lastProgress = _now();
+                _open(Phase.Seed, _rules.revealSeconds, _active);
+            }
+        }
+        _pull(_rules.stake);
+    }
+
+    /// @notice Ends dormancy, and sets the member's overlay address.
+    function reportBack(string calldata url) external {
+        uint16 id = _idOf(msg.sender);
+        _requireNotEnded();
+        require(_staked.has(id), WrongStatus(_members[id].status));
+        uint96 stake = _profiles[id].stake;
+        require(stake >= _rules.penalty, Understaked(stake, _rules.penalty));
+        _activate(id, url);
+        _count();
+        emit ReportedBack(id, url);
+    }
+
+    /// @notice Returns the stake. Only a commitment still to be revealed can hold it back.
+    function leaveFederation() external {
+        uint16 id = _idOf(msg.sender);
+        require(_staked.has(id), WrongStatus(_members[id].status));
+        require(!_owesReveal(id), RevealDue(id));
+        if (_due.has(id)) {
+            _due.put(id, false);
+            --_clock.waiting;
+            if (_clock.phase == Phase.Submit) _trainers.put(id, false);
+        }
+        uint96 stake = _profiles[id].stake;
+        _profiles[id].stake = 0;
+        _staked.put(id, false);
+        _setStatus(id, Status.Left);
+        _count();
+        emit Left(id, stake);
+        TOKEN.safeTransfer(msg.sender, stake);
+    }
+
+    function claim() external {
+        uint16 id = _idOf(msg.sender);
+        uint96 amount = _members[id].rewards - _profiles[id].claimed;
+        _profiles[id].claimed += amount;
+        _count();
+        emit Claimed(id, amount);
+        TOKEN.safeTransfer(msg.sender, amount);
+    }
+
+    /// @notice With a majority of staked members, replaces the current model by an earlier one.
+    /// @dev Votes lapse when a round settles. The audit checks that the target is an earlier model.
+    function voteRevert(bytes32 model_, bytes32 digest_) external {
+        uint16 id = _idOf(msg.sender);
+        require(_staked.has(id), WrongStatus(_members[id].status));
+        require(
+            _clock.round != 0 && _clock.phase != Phase.Ended && model_ != model,
+            WrongPhase(_clock.phase, _clock.attempt)
+        );
+        bytes32 proposal = keccak256(abi.encode(_clock.round, model, model_, digest_));
+        uint256[4] storage votes = _revertVotes[proposal];
+        votes.put(id, true);
+        _count();
+        emit RevertVoted(id, model_, digest_);
+        uint256 backers = 0;
+        for (uint256 word = 0; word < 4; ++word) {
+            backers += Bitmap.count(votes[word] & _staked[word]);
+        }
+        if (2 * backers <= _staked.size()) return;
+        delete _revertVotes[proposal];
+        (model, digest) = (model_, digest_);
+        _count();
+        emit Reverted(model_, digest_);
+        _void();
+    }
+
+    // A round
+
+    /// @param manifest The SHA-256 of the update's manifest.
+    function submit(uint32 attempt, bytes32 manifest) external {
+        uint16 id = _act(Phase.Submit, attempt);
+        ++_clock.updates;
+        emit Submitted(id, manifest);
+        if (_isComplete()) _close();
+    }
+
+    /// @param updates How many updates were scored: a commitment that could never be revealed, as
+    /// after a reorg, is refused here and costs no stake.
+    /// @param commitment keccak256(abi.encode(attempt, sender, scores, salt)).
+    function commit(uint32 attempt, uint16 updates, bytes32 commitment) external {
+        uint16 id = _act(Phase.Score, attempt);
+        require(updates == _clock.updates, WrongScoreCount(updates, _clock.updates));
+        _pledges[_takeSeat(id)] = commitment;
+        emit Committed(id, commitment);
+        if (_isComplete()) _close();
+    }
+
+    /// @notice Opens a seat's commitment or, with attempt 0, a founder's.
+    function reveal(uint32 attempt, bytes calldata scores, bytes32 salt) external {
+        uint16 id = _act(attempt == 0 ? Phase.Seed : Phase.Reveal, attempt);
+        require(
+            scores.length == _clock.updates * Scores.BYTES_PER_UPDATE,
+            WrongScoreCount(scores.length / Scores.BYTES_PER_UPDATE, _clock.updates)
+        );
+        uint256 seat = attempt == 0 ? id : _takeSeat(id);
+        require(
+            _pledges[seat] == keccak256(abi.encode(attempt, msg.sender, scores, salt)),
+            CommitmentMismatch(id)
+        );
+        if (attempt != 0) Scores.store(_sheets[seat], scores);
+        _entropy ^= salt;
+        emit Revealed(id, scores, salt);
+        if (_isComplete()) _close();
+    }
+
+    function attest(uint32 attempt, bytes32 model_, bytes32 digest_) external {
+        uint16 id = _act(Phase.Attest, attempt);
+        bytes32 attestation = keccak256(abi.encode(model_, digest_));
+        _pledges[_takeSeat(id)] = attestation;
+        emit Attested(id, model_, digest_);
+        (uint256 acted, uint256 agreeing) = (_clock.acted, 0);
+        for (uint256 seat = 0; acted >> seat != 0; ++seat) {
+            if ((acted >> seat) & 1 != 0 && _pledges[seat] == attestation) ++agreeing;
+        }
+        if (_isMajority(agreeing)) _settle(model_, digest_);
+        else if (_isComplete()) _close();
+    }
+
+    // Anyone
+
+    /// @notice Closes a phase that is complete or overdue, or ends an idle federation.
+    function advance() external {
+        _requireNotEnded();
+        uint40 idleAt = _clock.lastProgress + _rules.idleSeconds;
+        if (_now() > idleAt) return _end(Ending.Idle);
+        require(_clock.phase != Phase.Setup, TooEarly(idleAt));
+        require(_now() > _clock.deadline || _isComplete(), TooEarly(_clock.deadline));
+        _close();
+    }
+
+    /// @notice After the end, sends what is left of the budget to the owner.
+    function refund() external {
+        require(_clock.phase == Phase.Ended, WrongPhase(_clock.phase, _clock.attempt));
+        uint96 amount = budget;
+        budget = 0;
+        _count();
+        emit Refunded(amount);
+        TOKEN.safeTransfer(OWNER, amount);
+    }
+
+    function clock() external view returns (Clock memory) {
+        return _clock;
+    }
+
+    function committee() external view returns (uint16[] memory) {
+        return _committee;
+    }
+
+    function memberOf(address account) external view returns (Member memory, Profile memory) {
+        uint16 id = _idOf(account);
+        return (_members[id], _profiles[id]);
+    }
+
+    // Phases
+
+    function _open(Phase phase, uint32 duration, uint256[4] memory due) private {
+        for (uint256 word = 0; word * 256 < _members.length; ++word) {
+            _due[word] = due[word];
+        }
+        uint40 deadline = _now() + duration;
+        (_clock.phase, _clock.deadline, _clock.waiting) = (phase, deadline, due.size());
+        _clock.acted = 0;
+        _count();
+        emit PhaseOpened(phase, deadline, due);
+    }
+
+    /// @dev Checks that the sender is due, ticks it off and counts the caller's event.
+    function _act(Phase phase, uint32 attempt) private returns (uint16 id) {
+        require(
+            _clock.phase == phase && _clock.attempt == attempt,
+            WrongPhase(_clock.phase, _clock.attempt)
+        );
+        id = _idOf(msg.sender);
+        require(_due.has(id), NotDue(id));
+        _due.put(id, false);
+        --_clock.waiting;
+        if (_members[id].misses != 0) _members[id].misses = 0;
+        _count();
+    }
+
+    /// @dev A round that cannot be held waits for its deadline, so that void rounds cannot spin.
+    function _isComplete() private view returns (bool) {
+        return _clock.waiting == 0
+            && (_clock.phase != Phase.Submit || (_clock.updates != 0 && _clock.seats >= 2));
+    }
+
+    function _close() private {
+        Phase phase = _clock.phase;
+        if (_clock.waiting != 0) _markAbsentees(phase);
+        if (phase == Phase.Seed) {
+            _clock.round = 1;
+            _draw();
+        } else if (phase == Phase.Submit) {
+            uint256[4] memory present = _seated(type(uint256).max, _active);
+            if (_clock.updates == 0 || _clock.seats < 2 || !_isMajority(present.size())) _void();
+            else _open(Phase.Score, _rules.scoreSeconds, present);
+        } else if (phase == Phase.Attest || !_isMajority(Bitmap.count(_clock.acted))) {
+            _void();
+        } else if (phase == Phase.Score) {
+            _open(Phase.Reveal, _rules.revealSeconds, _seated(_clock.acted, _staked));
+        } else {
+            _judge();
+            _open(Phase.Attest, _rules.attestSeconds, _seated(_clock.acted, _staked));
+        }
+    }
+
+    function _markAbsentees(Phase phase) private {
+        uint16[] memory absent = _due.list();
+        for (uint256 i = 0; i < absent.length; ++i) {
+            uint16 id = absent[i];
+            if (phase == Phase.Submit) _trainers.put(id, false);
+            if (phase == Phase.Seed || phase == Phase.Reveal) _slash(id);
+            Member storage member = _members[id];
+            if (member.status != Status.Active) continue;
+            if (++member.misses >= MISSES_TO_DORMANT || _profiles[id].stake < _rules.penalty) {
+                member.status = Status.Dormant;
+                _active.put(id, false);
+                _count();
+                emit WentDormant(id);
+            }
+        }
+        _syncLotteryUnlessFrozen();
+    }
+
+    function _slash(uint16 id) private {
+        uint96 amount = Math.min(_rules.penalty, _profiles[id].stake).toUint96();
+        _profiles[id].stake -= amount;
+        budget += amount;
+        _count();
+        emit Slashed(id, amount);
+    }
+
+    /// @dev The lottery was frozen before anyone committed to the salts that make this seed.
+    function _draw() private {
+        uint32 attempt = ++_clock.attempt;
+        uint256 eligible = _lottery.listed.size();
+        uint256 seats = Math.min(_rules.committee, eligible);
+        uint16[] memory drawn =
+            _lottery.draw(_members, keccak256(abi.encode(_entropy, attempt)), seats);
+        _committee = drawn;
+        (_clock.seats, _clock.byWeight) = (seats.toUint8(), eligible < MIN_TO_OUTVOTE);
+        _clock.updates = 0;
+        _count();
+        emit Drawn(_clock.round, attempt, drawn, _clock.byWeight);
+        uint256[4] memory trainers = _active;
+        _trainers = trainers;
+        _open(Phase.Submit, _rules.submitSeconds, trainers);
+        _syncLotteryUnlessFrozen();
+    }
+
+    function _judge() private {
+        Verdict[] memory verdicts =
+            Scores.medians(_sheets, _committee, _clock.acted, _trainers.list());
+        uint256[] memory outcomes = Settlement.judge(verdicts, _members, _clock.byWeight);
+        for (uint256 word = 0; word < outcomes.length; ++word) {
+            _outcomes[word] = outcomes[word];
+        }
+        _count();
+        emit Judged(verdicts);
+    }
+
+    function _settle(bytes32 model_, bytes32 digest_) private {
+        Payout[] memory payouts = new Payout[](_clock.updates);
+        (uint96 reward, uint96 left) = (_rules.roundReward, budget);
+        for (uint256 i = 0; i < payouts.length; ++i) {
+            Settlement.Outcome memory outcome = Settlement.unpack(_outcomes[i >> 2], i);
+            payouts[i] = Settlement.pay(_members[outcome.member], outcome, reward);
+            left -= payouts[i].reward;
+        }
+        (model, digest, budget, _clock.lastProgress) = (model_, digest_, left, _now());
+        _count();
+        emit Settled(model_, digest_, payouts);
+        if (_clock.round == _rules.rounds) return _end(Ending.RoundsDone);
+        if (left < reward) return _end(Ending.BudgetSpent);
+        ++_clock.round;
+        _draw();
+    }
+
+    function _void() private {
+        _count();
+        emit Voided();
+        _draw();
+    }
+
+    function _end(Ending reason) private {
+        delete _due;
+        (_clock.phase, _clock.waiting) = (Phase.Ended, 0);
+        _count();
+        emit Ended(reason);
+    }
+
+    // Seats
+
+    function _takeSeat(uint16 id) private returns (uint256 seat) {
+        while (_committee[seat] != id) ++seat;
+        _clock.acted |= Bitmap.bit(seat).toUint16();
+    }
+
+    /// @return set The members on the seats in `mask` who are also `among`.
+    function _seated(uint256 mask, uint256[4] storage among)
+        private
+        view
+        returns (uint256[4] memory set)
+    {
+        uint16[] memory seated = _committee;
+        for (uint256 seat = 0; seat < seated.length; ++seat) {
+            uint16 id = seated[seat];
+            if ((mask >> seat) & 1 != 0 && among.has(id)) set[id >> 8] |= Bitmap.bit(id & 255);
+        }
+    }
+
+    function _isMajority(uint256 seats) private view returns (bool) {
+        return 2 * seats > _clock.seats;
+    }
+
+    function _owesReveal(uint16 id) private view returns (bool) {
+        Phase phase = _clock.phase;
+        if (phase == Phase.Score) {
+            return _seated(_clock.acted, _staked)[id >> 8] & Bitmap.bit(id & 255) != 0;
+        }
+        return (phase == Phase.Seed || phase == Phase.Reveal) && _due.has(id);
+    }
+
+    // Bookkeeping
+
+    function _activate(uint16 id, string calldata url) private {
+        require(bytes(url).length <= MAX_URL, TextTooLong(bytes(url).length, MAX_URL));
+        _profiles[id].url = url;
+        _members[id].misses = 0;
+        _setStatus(id, Status.Active);
+    }
+
+    function _setStatus(uint16 id, Status status) private {
+        _members[id].status = status;
+        _active.put(id, status == Status.Active);
+        _syncLotteryUnlessFrozen();
+    }
+
+    function _syncLotteryUnlessFrozen() private {
+        if (_clock.phase == Phase.Setup || _clock.phase == Phase.Submit) {
+            _lottery.sync(_active, _members);
+        }
+    }
+
+    function _pull(uint96 amount) private {
+        uint256 before = TOKEN.balanceOf(address(this));
+        TOKEN.safeTransferFrom(msg.sender, address(this), amount);
+        uint256 received = TOKEN.balanceOf(address(this)) - before;
+        require(received == amount, TokenTakesFees(amount, received));
+    }
+
+    function _idOf(address account) private view returns (uint16) {
+        require(_ids[account] != 0, NotAdmitted(account));
+        return _ids[account] - 1;
+    }
+
+    function _requireOpenToOwner() private view {
+        require(msg.sender == OWNER, NotOwner(msg.sender));
+        _requireNotEnded();
+    }
+
+    function _requireNotEnded() private view {
+        require(_clock.phase != Phase.Ended, WrongPhase(Phase.Ended, _clock.attempt));
+    }
+
+    /// @dev Goes with every event.
+    function _count() private {
+        unchecked {
+            ++_clock.events;
+        }
+    }
+
+    function _now() private view returns (uint40) {
+        return block.timestamp.toUint40();
+    }
+}

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.28;
+
+/// @notice Sets of up to 1,024 member numbers.
+library Bitmap {
+    uint256 internal constant CAPACITY = 1024;
+
+    function has(uint256[4] storage set, uint256 id) internal view returns (bool) {
+        return set[id >> 8] & bit(id & 255) != 0;
+    }
+
+    function put(uint256[4] storage set, uint256 id, bool present) internal {
+        if (present) set[id >> 8] |= bit(id & 255);
+        else set[id >> 8] &= ~bit(id & 255);
+    }
+
+    function bit(uint256 index) internal pure returns (uint256) {
+        return uint256(1) << index;
+    }
+
+    function count(uint256 word) internal pure returns (uint16 ones) {
+        unchecked {
+            for (; word != 0; word &= word - 1) {
+                ++ones;
+            }
+        }
+    }
+
+    function size(uint256[4] memory set) internal pure returns (uint16) {
+        return count(set[0]) + count(set[1]) + count(set[2]) + count(set[3]);
+    }
+
+    /// @return ids The set's members, ascending.
+    function list(uint256[4] memory set) internal pure returns (uint16[] memory ids) {
+        ids = new uint16[](size(set));
+        uint256 found = 0;
+        unchecked {
+            for (uint16 index = 0; index < 4; ++index) {
+                uint16 id = index * 256;
+                for (uint256 word = set[index]; word != 0; word >>= 1) {
+                    if (word & 1 != 0) ids[found++] = id;
+                    ++id;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.28;
+
+import {Bitmap} from "./Bitmap.sol";
+import {IFederation} from "../IFederation.sol";
+
+/// @notice Draws members by weight, without replacement, in logarithmic time (a Fenwick tree).
+library Lottery {
+    struct Table {
+        uint256[4] listed;
+        uint32[1025] sums;
+    }
+
+    /// @dev A member's run of tickets.
+    struct Span {
+        uint256 start;
+        uint256 length;
+    }
+
+    /// @notice Makes the table list exactly the `eligible`. A member's weight never changes.
+    function sync(
+        Table storage table,
+        uint256[4] storage eligible,
+        IFederation.Member[] storage members
+    ) internal {
+        uint256[4] memory changed;
+        for (uint256 word = 0; word * 256 < members.length; ++word) {
+            changed[word] = table.listed[word] ^ eligible[word];
+            table.listed[word] = eligible[word];
+        }
+        uint16[] memory ids = Bitmap.list(changed);
+        for (uint256 i = 0; i < ids.length; ++i) {
+            uint32 weight = members[ids[i]].weight;
+            bool add = Bitmap.has(eligible, ids[i]);
+            for (
+                uint256 index = uint256(ids[i]) + 1;
+                index <= Bitmap.CAPACITY;
+                index += index & (~index + 1)
+            ) {
+                table.sums[index] = add ? table.sums[index] + weight : table.sums[index] - weight;
+            }
+        }
+    }
+
+    /// @param seats At most the number of listed members.
+    function draw(
+        Table storage table,
+        IFederation.Member[] storage members,
+        bytes32 seed,
+        uint256 seats
+    ) internal view returns (uint16[] memory drawn) {
+        drawn = new uint16[](seats);
+        Span[] memory taken = new Span[](seats); // Sorted by start.
+        uint256 tickets = table.sums[Bitmap.CAPACITY];
+        for (uint256 seat = 0; seat < seats; ++seat) {
+            uint256 ticket = uint256(keccak256(abi.encode(seed, seat))) % tickets;
+            uint256 rank = 0;
+            for (; rank < seat && taken[rank].start <= ticket; ++rank) {
+                ticket += taken[rank].length;
+            }
+            for (uint256 later = seat; later > rank; --later) {
+                taken[later] = taken[later - 1];
+            }
+            (uint16 id, uint256 start) = _holder(table, ticket, members.length);
+            taken[rank] = Span({start: start, length: members[id].weight});
+            tickets -= taken[rank].length;
+            drawn[seat] = id;
+        }
+    }
+
+    function _holder(Table storage table, uint256 ticket, uint256 members)
+        private
+        view
+        returns (uint16 id, uint256 start)
+    {
+        unchecked {
+            for (uint16 step = 512; step != 0; step >>= 1) {
+                if (id + step >= members) continue;
+                uint256 end = start + table.sums[id + step];
+                if (end <= ticket) (id, start) = (id + step, end);
+            }
+        }
+    }
+}

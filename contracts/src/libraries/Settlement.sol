@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.28;
+
+import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
+import {SignedMath} from "@openzeppelin/contracts/utils/math/SignedMath.sol";
+import {IFederation} from "../IFederation.sol";
+
+/// @notice From median scores to acceptance, reputation, debt and rewards.
+/// @dev Every division rounds towards zero.
+library Settlement {
+    using SafeCast for int256;
+    using SafeCast for uint256;
+
+    int256 internal constant FULL = type(int16).max;
+    uint16 internal constant NEUTRAL = 5000;
+    int256 internal constant WHOLE = 1e9;
+
+    /// @dev What a verdict does to its member, if the round's model is then attested.
+    struct Outcome {
+        uint16 member;
+        uint16 reputation;
+        int32 credit; // In parts per WHOLE of the round's reward.
+    }
+
+    /// @notice Sets each verdict's `accepted`.
+    /// @return outcomes Four to a word; read them with `unpack`.
+    function judge(
+        IFederation.Verdict[] memory verdicts,
+        IFederation.Member[] storage members,
+        bool byWeight
+    ) internal view returns (uint256[] memory outcomes) {
+        outcomes = new uint256[]((verdicts.length + 3) / 4);
+        // Weights are below 2**20, scores 2**15 and updates 2**11: nothing here can overflow.
+        unchecked {
+            int256 weights = 0;
+            int256 points = 0;
+            for (uint256 i = 0; i < verdicts.length; ++i) {
+                if (!verdicts[i].valid) continue;
+                weights += int64(uint64(members[verdicts[i].member].weight));
+                points += SignedMath.abs(_payScore(verdicts[i])).toInt256();
+            }
+            if (points < FULL) points = FULL;
+            for (uint256 i = 0; i < verdicts.length; ++i) {
+                IFederation.Verdict memory verdict = verdicts[i];
+                outcomes[
+                    i
+                    >> 2
+                ] |= _outcome(verdict, members[verdict.member], weights, points, byWeight)
+                << ((i & 3) << 6);
+            }
+        }
+    }
+
+    function unpack(uint256 word, uint256 index) internal pure returns (Outcome memory) {
+        word >>= (index & 3) << 6;
+        // forge-lint: disable-start(unsafe-typecast) Each cast picks one field.
+        return Outcome({
+            member: uint16(word >> 48), reputation: uint16(word >> 32), credit: int32(uint32(word))
+        });
+        // forge-lint: disable-end(unsafe-typecast)
+    }
+
+    /// @notice A credit first repays the member's debt; a negative one adds to it.
+    function pay(IFederation.Member storage member, Outcome memory outcome, uint96 roundReward)
+        internal
+        returns (IFederation.Payout memory payout)
+    {
+        int256 balance =
+            int256(uint256(roundReward)) * outcome.credit / WHOLE - int256(uint256(member.debt));
+        payout.member = outcome.member;
+        payout.reputation = outcome.reputation;
+        if (balance > 0) payout.reward = SignedMath.abs(balance).toUint96();
+        else payout.debt = SignedMath.abs(balance).toUint96();
+        (member.reputation, member.debt) = (payout.reputation, payout.debt);
+        member.rewards += payout.reward;
+    }
+
+    function _outcome(
+        IFederation.Verdict memory verdict,
+        IFederation.Member storage member,
+        int256 weights,
+        int256 points,
+        bool byWeight
+    ) private view returns (uint256) {
+        unchecked {
+            int256 neutral = int256(uint256(NEUTRAL));
+            int256 weight = int256(uint256(member.weight));
+            int256 target = 0;
+            if (verdict.valid) {
+                target =
+                    neutral + _clamp(verdict.shared * weights * neutral / (weight * FULL), neutral);
+            }
+            int256 reputation = (3 * int256(uint256(member.reputation)) + target) / 4;
+            int256 credit = 0;
+            if (verdict.valid) {
+                int256 share = weight * WHOLE / weights;
+                credit = byWeight ? share : _clamp(_payScore(verdict) * WHOLE / points, 2 * share);
+                verdict.accepted = byWeight || reputation > neutral;
+                if (!verdict.accepted && credit > 0) credit = 0;
+            }
+            // forge-lint: disable-next-line(unsafe-typecast) Reputation ≤ 10000, |credit| ≤ WHOLE.
+            return uint256(verdict.member) << 48 | uint256(reputation) << 32 | uint32(int32(credit));
+        }
+    }
+
+    function _payScore(IFederation.Verdict memory verdict) private pure returns (int256) {
+        return verdict.shared < verdict.holdout ? verdict.shared : verdict.holdout;
+    }
+
+    function _clamp(int256 value, int256 bound) private pure returns (int256) {
+        return value > bound ? bound : value < -bound ? -bound : value;
+    }
+}
