@@ -1,0 +1,1 @@
+"""Shapley values, scores, reputation and pay. Pure functions, no I/O."""

@@ -1,0 +1,89 @@
+"""Medians, acceptance, reputation and pay, to the last unit as the contract computes them.
+
+The auditor replays rounds with these functions, and the tests hold the contract to them.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from incentives.scores import FULL, Score
+
+NEUTRAL = 5000
+"""A newcomer's reputation, on a scale from 0 to twice this."""
+WHOLE = 10**9
+
+
+class Standing(NamedTuple):
+    weight: int
+    reputation: int
+    debt: int
+
+
+class Verdict(NamedTuple):
+    member: int
+    valid: bool
+    accepted: bool
+    shared: int
+    holdout: int
+
+
+class Payout(NamedTuple):
+    member: int
+    reputation: int
+    reward: int
+    debt: int
+
+
+def median_scores(
+    authors: Sequence[int], sheets: Mapping[int, Sequence[Score | None]], seats: int
+) -> dict[int, Score | None]:
+    """Each author's medians, or None unless a majority of seats got its update."""
+    medians: dict[int, Score | None] = {}
+    for index, author in enumerate(authors):
+        given = {by: score for by, sheet in sheets.items() if (score := sheet[index]) is not None}
+        others = [score for by, score in given.items() if by != author]
+        valid = 2 * len(given) > seats and others
+        medians[author] = Score(*map(_middle, zip(*others, strict=True))) if valid else None
+    return medians
+
+
+def settle(
+    medians: Mapping[int, Score | None],
+    standings: Mapping[int, Standing],
+    round_reward: int,
+    by_weight: bool,
+) -> tuple[list[Verdict], list[Payout]]:
+    valid = {member: score for member, score in medians.items() if score is not None}
+    weights = sum(standings[member].weight for member in valid)
+    points = max(FULL, sum(abs(min(score)) for score in valid.values()))
+    verdicts, payouts = [], []
+    for member, score in medians.items():
+        weight, reputation, debt = standings[member]
+        if score is None:
+            reputation, accepted, credit = 3 * reputation // 4, False, 0
+        else:
+            merit = _clamp(_divide(score.shared * weights * NEUTRAL, weight * FULL), NEUTRAL)
+            reputation = (3 * reputation + NEUTRAL + merit) // 4
+            accepted = by_weight or reputation > NEUTRAL
+            share = weight * WHOLE // weights
+            credit = share if by_weight else _clamp(_divide(min(score) * WHOLE, points), 2 * share)
+            if not accepted:
+                credit = min(credit, 0)
+        balance = _divide(round_reward * credit, WHOLE) - debt
+        verdicts.append(Verdict(member, score is not None, accepted, *(score or (0, 0))))
+        payouts.append(Payout(member, reputation, max(balance, 0), max(-balance, 0)))
+    return verdicts, payouts
+
+
+def _middle(values: Sequence[int]) -> int:
+    ordered = sorted(values)
+    return _divide(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2], 2)
+
+
+def _divide(dividend: int, divisor: int) -> int:
+    """Towards zero, as the EVM does."""
+    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
+
+
+def _clamp(value: int, bound: int) -> int:
+    return max(-bound, min(bound, value))

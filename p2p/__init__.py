@@ -1,0 +1,1 @@
+"""Content addressing, block stores and the gossip overlay. Knows no torch and no chain."""

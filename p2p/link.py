@@ -1,0 +1,166 @@
+"""One authenticated, two-way WebSocket between two members."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Protocol, Self
+
+import aiohttp
+from aiohttp import web
+
+from p2p import wire
+from p2p.cid import Cid
+from p2p.errors import MalformedError
+
+Socket = aiohttp.ClientWebSocketResponse[Any] | web.WebSocketResponse[Any]
+
+HANDSHAKE_SECONDS = 10
+MAX_SERVING = 256
+"""Requests of one neighbour in hand at once; more are answered with a miss."""
+MAX_QUEUED = 4096
+"""Messages waiting to go out; a neighbour that lets more pile up is dropped."""
+
+
+class Identity(Protocol):
+    """Signatures that hold in one federation only."""
+
+    @property
+    def address(self) -> str: ...
+
+    def sign(self, statement: bytes) -> bytes: ...
+
+    def signer_of(self, statement: bytes, signature: bytes) -> str | None: ...
+
+
+class Link:
+    def __init__(self, socket: Socket, peer: str) -> None:
+        self.peer = peer
+        self._socket = socket
+        self._outbox: asyncio.Queue[wire.Message] = asyncio.Queue(MAX_QUEUED)
+        self._answers: dict[int, asyncio.Future[bytes | None]] = {}
+        self._numbers = itertools.count()
+        self._serving = 0
+        self._closing: asyncio.Future[Exception | None] = asyncio.Future()
+
+    @classmethod
+    async def establish(
+        cls, socket: Socket, identity: Identity, admits: Callable[[str], bool], dialled: bool
+    ) -> Self:
+        """Each side signs both nonces, both names and its role. The dialler goes first, so that
+        a stranger learns nothing but a nonce and the listener's public address."""
+        mine = wire.Hello(identity.address, secrets.token_bytes(16))
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            await socket.send_bytes(wire.encode(mine))
+            theirs = await receive(socket)
+            if not isinstance(theirs, wire.Hello) or not admits(theirs.address):
+                raise MalformedError("the other side is not the expected member")
+            transcript = b"".join(map(wire.encode, (mine, theirs) if dialled else (theirs, mine)))
+            proof = wire.encode(wire.Proof(identity.sign(bytes([dialled]) + transcript)))
+            if dialled:
+                await socket.send_bytes(proof)
+            answer = await receive(socket)
+            statement = bytes([not dialled]) + transcript
+            if (
+                not isinstance(answer, wire.Proof)
+                or identity.signer_of(statement, answer.signature) != theirs.address
+            ):
+                raise MalformedError(f"the other side cannot sign as {theirs.address}")
+            if not dialled:
+                await socket.send_bytes(proof)
+        return cls(socket, theirs.address)
+
+    def post(self, message: wire.Message) -> None:
+        try:
+            self._outbox.put_nowait(message)
+        except asyncio.QueueFull:
+            self.close()
+
+    def close(self, fault: Exception | None = None) -> None:
+        if not self._closing.done():
+            self._closing.set_result(fault)
+
+    async def request(self, cid: Cid, route: list[str], timeout: float) -> bytes | None:
+        """Relays check what they pass on, so a wrong block is this neighbour's own doing."""
+        if self._closing.done():
+            return None
+        number = next(self._numbers)
+        answer = self._answers[number] = asyncio.Future[bytes | None]()
+        self.post(wire.Want(number, bytes(cid), route))
+        try:
+            block = await asyncio.wait_for(answer, timeout)
+        except TimeoutError:
+            return None
+        finally:
+            del self._answers[number]
+        if block is not None and not cid.matches(block):
+            self.close(MalformedError(f"it sent bytes that are not block {cid}"))
+            return None
+        return block
+
+    async def run(
+        self,
+        serve: Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]],
+        hear: Callable[[Self, wire.Announcement], None],
+    ) -> Exception | None:
+        """Carry messages until the link closes. Returns the neighbour's offence, if any."""
+        tasks: set[asyncio.Task[None]] = set()
+
+        def start(work: Coroutine[None, None, None]) -> None:
+            task = asyncio.create_task(work)
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+
+        async def answer(want: wire.Want, cid: Cid) -> None:
+            self.post(wire.Block(want.request, await serve(cid, want.route)))
+
+        async def read() -> None:
+            while True:
+                match await receive(self._socket):
+                    case wire.Want() as want:
+                        self._serving += 1
+                        if self._serving > MAX_SERVING:
+                            self.post(wire.Block(want.request, None))
+                        else:
+                            start(answer(want, Cid.from_bytes(want.cid)))
+                    case wire.Block(number, data):
+                        if (waiting := self._answers.get(number)) and not waiting.done():
+                            waiting.set_result(data)
+                    case wire.Announcement() as announcement:
+                        hear(self, announcement)
+                    case _:
+                        raise MalformedError("it repeated the handshake")
+
+        async def write() -> None:
+            while True:
+                message = await self._outbox.get()
+                await self._socket.send_bytes(wire.encode(message))
+                self._serving -= isinstance(message, wire.Block)
+
+        async def guard(work: Callable[[], Coroutine[None, None, None]]) -> None:
+            try:
+                with suppress(OSError, aiohttp.ClientError):
+                    await work()
+            except MalformedError as fault:
+                self.close(fault)
+            finally:
+                self.close()
+
+        start(guard(read))
+        start(guard(write))
+        try:
+            return await self._closing
+        finally:
+            for task in list(tasks):
+                task.cancel()
+            for waiting in self._answers.values():
+                if not waiting.done():
+                    waiting.set_result(None)
+
+
+async def receive(socket: Socket) -> wire.Message:
+    frame = await socket.receive()
+    if frame.type is not aiohttp.WSMsgType.BINARY:
+        raise ConnectionResetError("the link closed")
+    return wire.decode(frame.data)

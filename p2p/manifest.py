@@ -1,0 +1,105 @@
+"""A blob is a public dag-cbor manifest over named parts, each cut into encrypted shards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import cbor2
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+from p2p.cid import DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
+from p2p.errors import MalformedError
+
+VERSION = 1
+KEY_BYTES = 64
+SHARD_BYTES = MAX_BLOCK_BYTES - 16  # AES-SIV adds a 16-byte tag.
+_LINK_TAG = 42
+
+Header = Mapping[str, str | int | bytes]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    header: Header
+    parts: Mapping[str, Sequence[Cid]]
+
+    def encode(self) -> bytes:
+        parts = {
+            name: [cbor2.CBORTag(_LINK_TAG, b"\0" + bytes(cid)) for cid in shards]
+            for name, shards in self.parts.items()
+        }
+        return cbor2.dumps({"v": VERSION, "header": self.header, "parts": parts}, canonical=True)
+
+    @classmethod
+    def decode(cls, block: bytes) -> Self:
+        """Accept only the exact bytes that `encode` writes, so that one blob has one CID."""
+        try:
+            body = cbor2.loads(block, max_depth=4)
+            if body["v"] != VERSION:
+                raise MalformedError(f"the manifest is not of version {VERSION}")
+            parts = {
+                name: [Cid.from_bytes(bytes(memoryview(link.value)[1:])) for link in links]
+                for name, links in body["parts"].items()
+            }
+            manifest = cls(body["header"], parts)
+            if (
+                all(type(name) is str for name in (*manifest.header, *parts))
+                and all(type(value) in (str, int, bytes) for value in manifest.header.values())
+                and all(cid.codec == RAW for cid in manifest.shards)
+                and manifest.encode() == block
+            ):
+                return manifest
+        except (cbor2.CBORError, LookupError, TypeError, AttributeError, ValueError):
+            pass
+        raise MalformedError("the block is not a manifest")
+
+    @property
+    def shards(self) -> list[Cid]:
+        return [cid for shards in self.parts.values() for cid in shards]
+
+    def expect(self, header: Header, sizes: Mapping[str, int]) -> None:
+        """Refuse, before any shard is pulled, a manifest that is not the expected blob."""
+        for field in sorted({*header, *self.header}):
+            if self.header.get(field) != header.get(field):
+                raise MalformedError(f"the manifest names the wrong {field[:40]!r}")
+        counts = {name: len(shards) for name, shards in self.parts.items()}
+        if counts != {name: -(-size // SHARD_BYTES) for name, size in sizes.items()}:
+            raise MalformedError("the manifest's shards do not fit the model's shape")
+
+    def unseal(self, key: bytes, part: str, shards: Sequence[bytes]) -> bytes:
+        cipher = AESSIV(key)
+        try:
+            return b"".join(
+                cipher.decrypt(shard, _place(self.header, part, index))
+                for index, shard in enumerate(shards)
+            )
+        except InvalidTag:
+            raise MalformedError("a shard does not open with the federation's key") from None
+
+
+@dataclass(frozen=True)
+class Blob:
+    root: Cid
+    blocks: Mapping[Cid, bytes]
+
+
+def seal(key: bytes, header: Header, parts: Mapping[str, bytes]) -> Blob:
+    """Encrypt deterministically: everyone who seals the same bytes gets the same root."""
+    cipher = AESSIV(key)
+    blocks: dict[Cid, bytes] = {}
+    listed: dict[str, list[Cid]] = {name: [] for name in parts}
+    for name, data in parts.items():
+        for index, start in enumerate(range(0, len(data), SHARD_BYTES)):
+            plain = memoryview(data)[start : start + SHARD_BYTES]
+            shard = cipher.encrypt(plain, _place(header, name, index))
+            cid = Cid.of(shard)
+            blocks[cid] = shard
+            listed[name].append(cid)
+    manifest = Manifest(header, listed).encode()
+    root = Cid.of(manifest, DAG_CBOR)
+    return Blob(root, {**blocks, root: manifest})
+
+
+def _place(header: Header, part: str, index: int) -> list[bytes]:
+    return [cbor2.dumps([header, part, index], canonical=True)]

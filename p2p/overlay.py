@@ -1,0 +1,124 @@
+"""Pulls blocks from the nearest holders, and serves and relays them for others."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from cachetools import LRUCache
+
+from p2p.cid import Cid
+from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
+from p2p.gossip import Gossip
+from p2p.link import Identity
+from p2p.mesh import Mesh
+from p2p.store import BlockStore
+
+log = logging.getLogger(__name__)
+
+PARALLEL_PULLS = 16
+RELAY_CACHE_BYTES = 8 << 20
+
+Holders = Callable[[], Iterable[str]]
+
+
+class Overlay:
+    def __init__(self, identity: Identity, store: BlockStore, patience: float) -> None:
+        """A block that no holder supplies for `patience` seconds counts as missing."""
+        self.gossip = Gossip(identity)
+        self.mesh = Mesh(identity, self.gossip, self._serve)
+        self.bytes_served = self.bytes_pulled = 0
+        self._store, self._patience = store, patience
+        self._recent: LRUCache[Cid, bytes] = LRUCache(RELAY_CACHE_BYTES, lambda b: len(b) + 256)
+        self._in_flight: dict[Cid, tuple[int, asyncio.Task[bytes | None]]] = {}
+        self._slots = asyncio.Semaphore(PARALLEL_PULLS)
+
+    def announce(self, roots: Iterable[Cid]) -> None:
+        self.gossip.announce("holds", map(str, roots))
+
+    def forget_relayed(self) -> None:
+        self._recent.clear()
+
+    async def fetch(self, root: Cid, cids: Sequence[Cid], expected: Holders) -> list[bytes]:
+        """Get and store blocks of the blob `root`, from its expected and announced holders."""
+
+        def holders() -> list[str]:
+            return list(dict.fromkeys([*self.gossip.holders(str(root)), *expected()]))
+
+        pulls = [asyncio.create_task(self._get(cid, holders, n)) for n, cid in enumerate(cids)]
+        try:
+            return await asyncio.gather(*pulls)
+        finally:
+            for pull in pulls:
+                pull.cancel()
+
+    async def _get(self, cid: Cid, holders: Holders, turn: int) -> bytes:
+        with suppress(BlockMissingError, BlockAlteredError):
+            return await asyncio.to_thread(self._store.get, cid)
+        block = await self._pull(cid, holders, turn)
+        await asyncio.to_thread(self._store.put, cid, block)
+        return block
+
+    async def _pull(self, cid: Cid, holders: Holders, turn: int) -> bytes:
+        """Successive turns start at different holders, so a blob comes from several at once."""
+        tried: set[str] = set()
+        suspects: set[str] = set()
+        pause, give_up = 0.005, None
+        while True:
+            async with self._slots:
+                if cid in self._recent:
+                    return self._recent[cid]
+                give_up = give_up or time.monotonic() + self._patience
+                found = (self.gossip.route(h, suspects) for h in holders() if h not in tried)
+                routes = sorted(filter(None, found), key=len)
+                if routes:
+                    near = [route for route in routes if len(route) <= len(routes[0]) + 1]
+                    route = near[turn % len(near)]
+                    if (block := await self._request(cid, route)) is not None:
+                        return block
+            if routes:
+                tried.add(route[-1])
+                # The first misses usually mean that the holder has not yet seen the phase change.
+                if pause > 0.05:
+                    suspects ^= set(route[:-1])
+                continue
+            if time.monotonic() > give_up:
+                raise BlockMissingError(f"no member supplied block {cid}")
+            tried.clear()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 1.0)
+
+    async def _request(self, cid: Cid, route: list[str]) -> bytes | None:
+        # Share a request only if it is no further from its holder: then no wait can be circular.
+        distance, task = self._in_flight.get(cid, (0, None))
+        if task is None or distance > len(route):
+            task = asyncio.create_task(self._ask(cid, route))
+            self._in_flight[cid] = (len(route), task)
+        return await asyncio.shield(task)
+
+    async def _ask(self, cid: Cid, route: list[str]) -> bytes | None:
+        try:
+            link = next((link for link in self.gossip.links if link.peer == route[0]), None)
+            block = await link.request(cid, route[1:], self._patience) if link else None
+            if block is not None:
+                self._recent[cid] = block
+                self.bytes_pulled += len(block)
+            return block
+        finally:
+            if self._in_flight.get(cid, (0, None))[1] is asyncio.current_task():
+                del self._in_flight[cid]
+
+    async def _serve(self, cid: Cid, route: list[str]) -> bytes | None:
+        block = self._recent.get(cid)
+        if block is None:
+            try:
+                block = self._recent[cid] = await asyncio.to_thread(self._store.get, cid)
+            except BlockMissingError:
+                pass
+            except (BlockAlteredError, StoreError) as error:
+                log.warning("%s", error)
+        if block is None and route:
+            block = self._recent.get(cid) or await self._request(cid, route)
+        self.bytes_served += len(block or b"")
+        return block

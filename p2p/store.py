@@ -1,0 +1,55 @@
+"""The block store's interface, and its on-disk form."""
+
+from pathlib import Path
+from typing import Protocol
+
+from p2p.cid import Cid
+from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
+from p2p.files import write_atomic
+
+
+class BlockStore(Protocol):
+    def put(self, cid: Cid, block: bytes) -> None: ...
+
+    def get(self, cid: Cid) -> bytes:
+        """Return the checked block, or raise BlockMissingError or BlockAlteredError."""
+
+    def pin(self, root: Cid) -> None:
+        """Keep a block, and all that it links to, through garbage collection."""
+
+
+def checked(cid: Cid, block: bytes) -> bytes:
+    if not cid.matches(block):
+        raise BlockAlteredError(f"block {cid} was altered: its bytes do not hash to its CID")
+    return block
+
+
+class DiskStore:
+    """One file a block, named by its CID. Nothing is ever collected."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, cid: Cid) -> Path:
+        name = str(cid)
+        return self.folder / name[-3:-1] / name
+
+    def put(self, cid: Cid, block: bytes) -> None:
+        path = self.path(cid)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # A block torn by a power cut fails its hash and is pulled again.
+            write_atomic(path, block, durable=False)
+        except OSError as error:
+            raise StoreError(f"cannot store a block in {self.folder}: {error.strerror}") from error
+
+    def get(self, cid: Cid) -> bytes:
+        try:
+            return checked(cid, self.path(cid).read_bytes())
+        except FileNotFoundError:
+            raise BlockMissingError(f"block {cid} is not in {self.folder}") from None
+        except OSError as error:
+            raise StoreError(f"cannot read block {cid}: {error.strerror}") from error
+
+    def pin(self, root: Cid) -> None:
+        pass
