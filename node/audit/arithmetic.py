@@ -1,0 +1,79 @@
+"""The checks that need only the chain: committees, medians, payouts and balances."""
+
+from collections.abc import Iterator
+
+from eth_utils.crypto import keccak
+
+from incentives.draw import draw_committee
+from incentives.settlement import NEUTRAL, Standing, median_scores, settle
+from node.audit.report import Report
+from node.chain.contract import commitment
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger, Round
+
+MIN_TO_OUTVOTE = 4
+
+
+def check_rounds(ledger: Ledger, report: Report) -> None:
+    standings = {member.id: Standing(member.weight, NEUTRAL, 0) for member in ledger.members}
+    for round_ in ledger.attempts:
+        problems = [*_check_committee(ledger, round_), *_check_pay(ledger, round_, standings)]
+        for problem in problems:
+            report.add("discrepancy", problem, round_.number)
+        if not problems:
+            report.checked.update(committees=1, payouts=len(round_.payouts))
+        for member, reputation, _, debt in round_.payouts:
+            standings[member] = Standing(standings[member].weight, reputation, debt)
+    for record in ledger.reverts:
+        if record not in ledger.models:
+            message = "the members reverted to a model that no round produced"
+            report.add("discrepancy", message, record.round, record.cid)
+
+
+async def check_balances(follower: Follower, report: Report) -> None:
+    """The events must add up to the contract's state, and the contract must hold what it owes."""
+    ledger, block = follower.ledger, follower.block
+    for member in ledger.members:
+        word, profile = await follower.contract.read("memberOf", member.address, block=block)
+        stored = (word["reputation"], word["rewards"], word["debt"], profile["claimed"])
+        if stored != (member.reputation, member.rewards, member.debt, member.claimed):
+            report.add("discrepancy", f"the events do not add up to {member.address}'s record")
+    if await follower.contract.read("model", block=block) != ledger.model.cid.digest:
+        report.add("discrepancy", "the events do not lead to the contract's current model")
+    owed = ledger.budget + sum(m.stake + m.rewards - m.claimed for m in ledger.members)
+    if (held := await follower.token.read("balanceOf", ledger.address, block=block)) < owed:
+        report.add("discrepancy", f"the contract holds {held} token units but owes {owed}")
+
+
+def _check_committee(ledger: Ledger, round_: Round) -> Iterator[str]:
+    seed = keccak(round_.entropy.to_bytes(32) + round_.attempt.to_bytes(32))
+    seats = range(min(ledger.rules["committee"], len(round_.eligible)))
+    drawn = draw_committee(
+        {member: ledger.members[member].weight for member in round_.eligible},
+        (int.from_bytes(keccak(seed + seat.to_bytes(32))) for seat in seats),
+    )
+    by_weight = len(round_.eligible) < MIN_TO_OUTVOTE
+    if (drawn, by_weight) != (list(round_.committee), round_.by_weight):
+        yield "the committee is not the one that the seed draws"
+    for member, sheet in round_.sheets.items():
+        address, salt = ledger.members[member].address, round_.salts[member]
+        if commitment(round_.attempt, address, sheet, salt) != round_.commitments.get(member):
+            yield f"{address}'s scores are not those it committed to"
+    if round_.model and 2 * len({*round_.model.attesters} & {*drawn}) <= len(drawn):
+        yield "no majority of seats attested the model"
+
+
+def _check_pay(ledger: Ledger, round_: Round, standings: dict[int, Standing]) -> Iterator[str]:
+    if not round_.verdicts and not round_.model:
+        return
+    if any(len(sheet) != len(round_.authors) for sheet in round_.scores.values()):
+        yield "the score sheets do not fit the submitted updates"
+        return
+    medians = median_scores(round_.authors, round_.scores, len(round_.committee))
+    verdicts, payouts = settle(medians, standings, ledger.rules["roundReward"], round_.by_weight)
+    if verdicts != round_.verdicts:
+        yield "the verdicts do not follow from the revealed scores"
+    if round_.model and payouts != round_.payouts:
+        wrong = {payout.member for payout in {*payouts} ^ {*round_.payouts}}
+        names = ", ".join(ledger.addresses(sorted(wrong)))
+        yield f"the payouts to {names} do not follow from the revealed scores"

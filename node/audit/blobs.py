@@ -1,0 +1,98 @@
+"""The checks on stored blobs: every block's hash and, with the key, every aggregate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from node.audit.report import Report
+from node.chain.ledger import Ledger, ModelRecord, Round
+from node.learning.aggregate import aggregate
+from node.learning.codec import Model, Update
+from node.learning.schema import Tensors
+from node.vault import Vault
+from p2p.cid import Cid
+from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
+from p2p.manifest import Manifest
+
+State = tuple[Model, Tensors]
+
+
+class BlobAudit:
+    def __init__(self, ledger: Ledger, vault: Vault, report: Report) -> None:
+        self._ledger, self._vault, self._report = ledger, vault, report
+
+    async def run(self) -> None:
+        record = self._ledger.models[0]
+        state = await self._model(record)
+        for round_ in self._ledger.attempts:
+            if round_.model is None:
+                for author in round_.authors:
+                    self._hashes(round_, author, required=False)
+                continue
+            if round_.base != record:
+                state = await self._model(round_.base)
+            updates = await self._updates(round_, state)
+            record = round_.model
+            stored = await self._model(record)
+            rebuilt = self._rebuild(round_, record, state, updates) if state else None
+            state = stored or rebuilt
+
+    async def _updates(self, round_: Round, base: State | None) -> dict[int, Update]:
+        vault, updates = self._vault, {}
+        for verdict in round_.verdicts:
+            author = verdict.member
+            if base is None or not verdict.accepted:
+                self._hashes(round_, author, required=verdict.valid)
+                continue
+            with self._reading(round_.number, round_.manifests[author], self._name(author)):
+                updates[author] = await vault.read_update(
+                    vault.stored, self._ledger, round_, author, base[0]
+                )
+        return updates
+
+    async def _model(self, record: ModelRecord) -> State | None:
+        vault = self._vault
+        with self._reading(record.round, record.cid, "the model"):
+            if vault.has_key:
+                model = await vault.read_model(vault.stored, record)
+                return model, await vault.read_momentum(vault.stored, record)
+            self._read_blocks(record.cid)
+        return None
+
+    def _rebuild(
+        self, round_: Round, record: ModelRecord, base: State, updates: dict[int, Update]
+    ) -> State | None:
+        if list(updates) != round_.accepted:
+            return None
+        weights = [self._ledger.members[author].weight for author in updates]
+        beta = self._vault.charter.settings.momentum
+        state = aggregate(self._vault.schema, base, list(updates.values()), weights, beta)
+        blob, digest = self._vault.seal_model(round_.number, round_.base, *state)
+        if (blob.root, digest) == (record.cid, record.digest):
+            self._report.checked["aggregates"] += 1
+            return state
+        attesters = ", ".join(self._ledger.addresses(record.attesters))
+        message = f"the model attested by {attesters} is not the aggregate, which is {blob.root}"
+        self._report.add("discrepancy", message, round_.number, record.cid)
+        return None
+
+    def _hashes(self, round_: Round, author: int, required: bool) -> None:
+        root = round_.manifests[author]
+        with self._reading(round_.number, root, self._name(author), required):
+            self._read_blocks(root)
+
+    def _read_blocks(self, root: Cid) -> None:
+        for cid in Manifest.decode(self._vault.store.get(root)).shards:
+            self._vault.store.get(cid)
+
+    def _name(self, author: int) -> str:
+        return f"the update of {self._ledger.members[author].address}"
+
+    @contextmanager
+    def _reading(self, number: int, root: Cid, what: str, required: bool = True) -> Iterator[None]:
+        """An update that the committee did not get, or refused, need not be there or well formed."""
+        try:
+            yield
+            self._report.checked["blobs"] += 1
+        except (BlockAlteredError, BlockMissingError, MalformedError) as error:
+            if required or isinstance(error, BlockAlteredError):
+                self._report.add_unreadable(what, error, number, root)

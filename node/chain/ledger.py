@@ -1,0 +1,274 @@
+"""Everything that a federation's events say, as plain state. No I/O."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from incentives.scores import Score, decode_scores
+from incentives.settlement import NEUTRAL, Payout, Verdict
+from node.errors import ChainError
+from p2p.cid import DAG_CBOR, RAW, Cid
+
+CONTRACT_VERSION = 1
+
+
+class Phase(IntEnum):
+    SETUP = 0
+    SEED = 1
+    SUBMIT = 2
+    SCORE = 3
+    REVEAL = 4
+    ATTEST = 5
+    ENDED = 6
+
+
+class Status(IntEnum):
+    ADMITTED = 0
+    ACTIVE = 1
+    DORMANT = 2
+    LEFT = 3
+
+
+class Ending(IntEnum):
+    ROUNDS_DONE = 0
+    BUDGET_SPENT = 1
+    IDLE = 2
+
+
+class Event(NamedTuple):
+    name: str
+    fields: dict[str, Any]
+    block: int
+    position: int
+    """Of its transaction in the block."""
+    transaction: str
+
+
+@dataclass
+class Member:
+    id: int
+    address: str
+    name: str
+    weight: int
+    status: Status = Status.ADMITTED
+    url: str = ""
+    stake: int = 0
+    slashed: int = 0
+    reputation: int = NEUTRAL
+    rewards: int = 0
+    claimed: int = 0
+    debt: int = 0
+    history: list[tuple[int, Payout]] = field(default_factory=list)
+    """By round number."""
+
+    @property
+    def staked(self) -> bool:
+        return self.status in (Status.ACTIVE, Status.DORMANT)
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    cid: Cid
+    digest: bytes
+    round: int
+    base: "ModelRecord | None" = field(default=None, compare=False, repr=False)
+    attesters: tuple[int, ...] = field(default=(), compare=False)
+
+    def lineage(self) -> list["ModelRecord"]:
+        """From the first model to this one."""
+        records = [self]
+        while records[-1].base is not None:
+            records.append(records[-1].base)
+        return records[::-1]
+
+
+@dataclass
+class Round:
+    """One attempt at a round."""
+
+    number: int
+    attempt: int
+    base: ModelRecord
+    committee: Sequence[int]
+    by_weight: bool
+    eligible: Sequence[int]
+    entropy: int
+    opened: Event
+    closed: Event | None = None
+    manifests: dict[int, Cid] = field(default_factory=dict)
+    commitments: dict[int, bytes] = field(default_factory=dict)
+    sheets: dict[int, bytes] = field(default_factory=dict)
+    salts: dict[int, bytes] = field(default_factory=dict)
+    verdicts: list[Verdict] = field(default_factory=list)
+    attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
+    payouts: list[Payout] = field(default_factory=list)
+    model: ModelRecord | None = None
+
+    @property
+    def authors(self) -> list[int]:
+        """In the order of a score sheet."""
+        return sorted(self.manifests)
+
+    @property
+    def scores(self) -> dict[int, list[Score | None]]:
+        return {member: decode_scores(sheet) for member, sheet in self.sheets.items()}
+
+    @property
+    def accepted(self) -> list[int]:
+        return [verdict.member for verdict in self.verdicts if verdict.accepted]
+
+    @property
+    def void(self) -> bool:
+        return self.closed is not None and self.model is None
+
+
+class Ledger:
+    def __init__(self, chain_id: int, address: str, created: Event) -> None:
+        fields = created.fields
+        if fields["version"] != CONTRACT_VERSION:
+            raise ChainError(f"the contract is of version {fields['version']}; upgrade fedledger")
+        self.chain_id, self.address, self.created = chain_id, address, created
+        self.owner: str = fields["owner"]
+        self.token: str = fields["token"]
+        self.rules: dict[str, int] = fields["rules"]
+        self.charter = Cid(RAW, fields["charter"])
+        self.model = ModelRecord(Cid(DAG_CBOR, fields["model"]), fields["digest"], 0)
+        self.models = [self.model]
+        self.reverts: list[ModelRecord] = []
+        self.members: list[Member] = []
+        self.by_address: dict[str, Member] = {}
+        self.attempts: list[Round] = []
+        self.settled: list[Round] = []
+        self.phase = Phase.SETUP
+        self.ending: Ending | None = None
+        self.deadline = 0
+        self.due: set[int] = set()
+        self.revert_voters: set[int] = set()
+        self.budget = self.funded = self.refunded = 0
+        self.block, self.events = created.block, 1
+        self.roster_changes = 0
+        self._entropy = 0
+        self._eligible: Sequence[int] = ()
+
+    @property
+    def round(self) -> Round:
+        return self.attempts[-1]
+
+    @property
+    def attempt(self) -> int:
+        return len(self.attempts)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the phase may be closed before its deadline."""
+        if self.phase is Phase.SUBMIT and not (self.round.manifests and self.round.committee[1:]):
+            return False
+        return not self.due and self.phase not in (Phase.SETUP, Phase.ENDED)
+
+    def addresses(self, members: Iterable[int]) -> list[str]:
+        return [self.members[member].address for member in members]
+
+    def apply(self, event: Event) -> None:
+        self.events += 1
+        if self.phase in (Phase.SETUP, Phase.SUBMIT) and event.name in ("Drawn", "PhaseOpened"):
+            self._eligible = [
+                member.id for member in self.members if member.status is Status.ACTIVE
+            ]
+        if event.name == "Admitted":
+            fields = event.fields
+            member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
+            self.members.append(member)
+            self.by_address[member.address] = member
+            self.roster_changes += 1
+        elif "member" in event.fields:
+            self._apply_to_member(event, self.members[event.fields["member"]])
+        else:
+            self._apply_to_federation(event)
+
+    def _apply_to_member(self, event: Event, member: Member) -> None:
+        fields, before = event.fields, (member.status, member.url)
+        match event.name:
+            case "Joined":
+                member.status, member.url = Status.ACTIVE, fields["url"]
+                member.stake = self.rules["stake"]
+            case "ReportedBack":
+                member.status, member.url = Status.ACTIVE, fields["url"]
+            case "WentDormant":
+                member.status = Status.DORMANT
+            case "Left":
+                member.status, member.stake = Status.LEFT, 0
+            case "Slashed":
+                member.stake -= fields["amount"]
+                member.slashed += fields["amount"]
+                self.budget += fields["amount"]
+            case "Claimed":
+                member.claimed += fields["amount"]
+            case "RevertVoted":
+                self.revert_voters.add(member.id)
+            case "Submitted":
+                self.round.manifests[member.id] = Cid(DAG_CBOR, fields["manifest"])
+            case "Committed":
+                self.round.commitments[member.id] = fields["commitment"]
+            case "Revealed":
+                self._entropy ^= int.from_bytes(fields["salt"])
+                if self.attempts:
+                    self.round.sheets[member.id] = fields["scores"]
+                    self.round.salts[member.id] = fields["salt"]
+            case "Attested":
+                attested = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
+                self.round.attestations[member.id] = attested
+        if event.name in ("Submitted", "Committed", "Revealed", "Attested", "Left"):
+            self.due.discard(member.id)
+        self.roster_changes += before != (member.status, member.url)
+
+    def _apply_to_federation(self, event: Event) -> None:
+        fields = event.fields
+        match event.name:
+            case "Funded":
+                self.budget += fields["amount"]
+                self.funded += fields["amount"]
+            case "Refunded":
+                self.budget -= fields["amount"]
+                self.refunded += fields["amount"]
+            case "Drawn":
+                drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
+                number, attempt = fields["round"], fields["attempt"]
+                self.attempts.append(Round(number, attempt, self.model, *drawn, event))
+            case "PhaseOpened":
+                self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
+                due = sum(word << 256 * index for index, word in enumerate(fields["due"]))
+                self.due = {member.id for member in self.members if due >> member.id & 1}
+            case "Judged":
+                self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
+            case "Settled":
+                self._settle(event)
+            case "Voided":
+                self.round.closed = event
+            case "Reverted":
+                target = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
+                known = (record for record in self.models if (record.cid, record.digest) == target)
+                self.model = next(known, ModelRecord(*target, self.round.number))
+                self.reverts.append(self.model)
+                self.revert_voters = set()
+            case "Ended":
+                self.phase, self.ending, self.due = Phase.ENDED, Ending(fields["reason"]), set()
+                if self.attempts and self.round.closed is None:
+                    self.round.closed = event
+
+    def _settle(self, event: Event) -> None:
+        round_ = self.round
+        attested = (Cid(DAG_CBOR, event.fields["model"]), event.fields["digest"])
+        attesters = tuple(sorted(by for by, own in round_.attestations.items() if own == attested))
+        self.model = round_.model = ModelRecord(*attested, round_.number, round_.base, attesters)
+        self.models.append(self.model)
+        self.settled.append(round_)
+        self.revert_voters = set()
+        round_.closed = event._replace(fields={})
+        round_.payouts = [Payout(**payout) for payout in event.fields["payouts"]]
+        for payout in round_.payouts:
+            member = self.members[payout.member]
+            member.reputation, member.debt = payout.reputation, payout.debt
+            member.rewards += payout.reward
+            member.history.append((round_.number, payout))
+            self.budget -= payout.reward

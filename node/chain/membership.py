@@ -1,0 +1,62 @@
+"""One member's transactions."""
+
+from node.chain.contract import Contract, round_gas
+from node.chain.follower import Follower
+from node.chain.ledger import Member
+from node.chain.sender import Sender
+from node.errors import ChainError, ConfigError
+
+
+class Membership:
+    def __init__(self, follower: Follower, sender: Sender) -> None:
+        self.follower, self.sender = follower, sender
+        self.token = follower.token
+        self.acting = 0
+        """Calls that are sent but not yet in the ledger."""
+
+    @property
+    def member(self) -> Member:
+        member = self.follower.ledger.by_address.get(self.sender.address)
+        if member is None:
+            raise ConfigError(
+                f"{self.sender.address} is not a member of {self.follower.ledger.address}; "
+                "use the key that the owner admitted"
+            )
+        return member
+
+    @property
+    def gas_limit(self) -> int:
+        ledger = self.follower.ledger
+        return round_gas(len(ledger.members), ledger.rules["committee"])
+
+    async def act(self, function: str, *arguments: object) -> None:
+        """Send a call that may close a phase, and wait until the ledger shows it."""
+        contract = self.follower.contract
+        if self.follower.confirmations and function != "advance":
+            # The ledger is behind the head, where this may already have been done.
+            await contract.rehearse(self.sender.address, function, *arguments)
+        self.acting += 1
+        try:
+            receipt = await contract.write(self.sender, function, *arguments, gas=self.gas_limit)
+            await self.follower.confirmed(receipt)
+        finally:
+            self.acting -= 1
+
+    async def check_stake(self) -> None:
+        stake, address = self.follower.ledger.rules["stake"], self.sender.address
+        if (held := await self.token.read("balanceOf", address)) < stake:
+            raise ChainError(
+                f"{address} holds {held} units of token {self.token.address}, but the stake is "
+                f"{stake}; get tokens, or ask the owner (`fedledger admit --fund`)"
+            )
+
+    async def join(self, url: str, commitment: bytes) -> None:
+        await self.check_stake()
+        ledger = self.follower.ledger
+        await allow(self.token, self.sender, ledger.address, ledger.rules["stake"])
+        await self.act("join", url, commitment)
+
+
+async def allow(token: Contract, sender: Sender, spender: str, amount: int) -> None:
+    if await token.read("allowance", sender.address, spender) < amount:
+        await token.write(sender, "approve", spender, amount)

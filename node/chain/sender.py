@@ -1,0 +1,116 @@
+"""One key's transactions, one at a time, each pushed until it is mined."""
+
+import asyncio
+import time
+from typing import Any
+
+from node.chain.rpc import RefusedError, Rpc
+from node.errors import ChainError
+from node.keys import Key
+
+BUMP_SECONDS = 45.0
+MAX_BUMPS = 8
+"""Each raises the fees by a quarter, so a transaction never offers above six times the market."""
+_HARMLESS = ("known", "already", "underpriced", "nonce", "base fee", "basefee", "replacement")
+
+
+class OutOfGasError(ChainError):
+    """The account cannot pay for the transaction."""
+
+
+class Sender:
+    def __init__(self, rpc: Rpc, key: Key, bump_seconds: float = BUMP_SECONDS) -> None:
+        key.check_chain(rpc.is_development)
+        self.rpc, self.address = rpc, key.address
+        self._account = key.account()
+        self._bump_seconds = bump_seconds
+        self._turn = asyncio.Lock()
+        self._pushing: set[asyncio.Task[Any]] = set()
+
+    async def send(self, to: str | None, data: bytes, gas: int, value: int = 0) -> dict[str, Any]:
+        """Returns the receipt. Once signed, a transaction is seen through even if the caller is
+        cancelled: its nonce would otherwise block the next."""
+        await self._turn.acquire()
+        fields = {"data": data, "gas": gas, "value": value, "chainId": self.rpc.chain_id}
+        task = asyncio.create_task(self._push(fields | ({"to": to} if to else {})))
+        self._pushing.add(task)
+        task.add_done_callback(self._release)
+        return await asyncio.shield(task)
+
+    def abandon(self) -> None:
+        for task in self._pushing:
+            task.cancel()
+
+    async def market_fees(self) -> dict[str, int]:
+        head = await self.rpc.block("latest")
+        if head.get("baseFeePerGas") is None:
+            return {"gasPrice": await self.rpc.number("eth_gasPrice")}
+        base = int(head["baseFeePerGas"], 16)
+        tip = max(await self.rpc.number("eth_gasPrice") - base, 0)
+        return {"maxFeePerGas": 2 * base + tip, "maxPriorityFeePerGas": tip}
+
+    def _release(self, task: asyncio.Task[Any]) -> None:
+        self._pushing.discard(task)
+        self._turn.release()
+        if not task.cancelled():
+            task.exception()  # A caller that has gone no longer cares.
+
+    async def _push(self, fields: dict[str, Any]) -> dict[str, Any]:
+        # The mined count, not the pending one: whatever an earlier process left is replaced.
+        nonce = await self._mined()
+        fees = await self.market_fees()
+        hashes: list[str] = []
+        while True:
+            signed = self._account.sign_transaction({**fields, **fees, "nonce": nonce})
+            if signed.hash.to_0x_hex() not in hashes:
+                hashes.append(signed.hash.to_0x_hex())
+            await self._broadcast(signed.raw_transaction.to_0x_hex(), first=len(hashes) == 1)
+            if receipt := await self._await_receipt(hashes, nonce):
+                return receipt
+            market = await self.market_fees()
+            limit = {name: int(fee * 1.25**MAX_BUMPS) for name, fee in market.items()}
+            bumped = {name: max(fee * 5 // 4 + 1, market[name]) for name, fee in fees.items()}
+            if max(bumped.values()) <= max(limit.values()):
+                fees = bumped
+
+    async def _broadcast(self, raw: str, first: bool) -> None:
+        try:
+            await self.rpc("eth_sendRawTransaction", raw)
+        except RefusedError as error:
+            reason = str(error).lower()
+            if not first or any(sign in reason for sign in _HARMLESS):
+                return
+            if "insufficient funds" in reason or "balance" in reason:
+                raise out_of_gas(self.address, self.rpc.chain_id) from None
+            raise
+
+    async def _await_receipt(self, hashes: list[str], nonce: int) -> dict[str, Any] | None:
+        started, overtaken = time.monotonic(), 0
+        while True:
+            for sent in hashes:
+                try:
+                    receipt: dict[str, Any] | None = await self.rpc(
+                        "eth_getTransactionReceipt", sent
+                    )
+                except RefusedError:  # Geth refuses while it indexes.
+                    continue
+                if receipt:
+                    return receipt
+            # A node behind a load balancer may count a transaction before it has the receipt.
+            overtaken = overtaken + 1 if await self._mined() > nonce else 0
+            if overtaken > 5:
+                raise ChainError(f"another transaction of {self.address} took nonce {nonce}")
+            waited = time.monotonic() - started
+            if waited > self._bump_seconds and not overtaken:
+                return None
+            await asyncio.sleep(min(0.02 + waited / 4, 2.0))
+
+    async def _mined(self) -> int:
+        return await self.rpc.number("eth_getTransactionCount", self.address, "latest")
+
+
+def out_of_gas(address: str, chain_id: int) -> OutOfGasError:
+    return OutOfGasError(
+        f"{address} has too little of chain {chain_id}'s coin to pay for gas; "
+        "send it some, or ask the owner to (`fedledger admit --fund`)"
+    )

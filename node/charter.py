@@ -1,0 +1,102 @@
+"""The public document whose hash the contract holds: what is trained, and by which rules."""
+
+import hashlib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from node.errors import ConfigError, TaskError
+from node.learning.schema import Schema
+from node.learning.task import Task, task_files
+from node.settings import Settings
+from p2p.errors import MalformedError
+
+if TYPE_CHECKING:
+    from node.learning.network import Network
+
+
+class Charter(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    version: Literal[1] = 1
+    files: dict[str, str]
+    """The SHA-256 of each of the task's files."""
+    seed: int
+    """Under which `build_model()` runs, so that frozen weights come out the same everywhere."""
+    model: Schema
+    frozen_digest: str
+    key_digest: str
+    settings: Settings
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def decode(cls, block: bytes) -> Self:
+        try:
+            return cls.model_validate_json(block)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise MalformedError(
+                f"cannot read the charter ({'.'.join(map(str, problem['loc']))}: "
+                f"{problem['msg']}); a newer fedledger may have written it"
+            ) from None
+
+    def _check_files(self, files: Mapping[str, str]) -> None:
+        for name in sorted({*files, *self.files}):
+            if files.get(name) != self.files.get(name):
+                state = "differs" if name in self.files else "is not part of it"
+                raise TaskError(
+                    "this task is not the one whose hash is on the chain: "
+                    f"{name!r} {state if name in files else 'is missing'}; "
+                    "get an exact copy of the task folder from the owner"
+                )
+
+    def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
+        """The task's model, checked against the charter. No code runs before its hash is right."""
+        from node.learning.network import Network
+
+        self._check_files(task_files(folder))
+        network = Network(Task(folder), self.seed, device)
+        self._check_model(network.schema, network.frozen_digest())
+        return network
+
+    def _check_model(self, schema: Schema, frozen_digest: bytes) -> None:
+        cure = "install the owner's versions of torch and of the task's libraries and weights"
+        for name in {spec.name for spec in set(schema.tensors) ^ set(self.model.tensors)}:
+            raise TaskError(f"the model built here differs from the federation's in {name}; {cure}")
+        if frozen_digest.hex() != self.frozen_digest:
+            raise TaskError(f"the frozen weights built here are not the federation's; {cure}")
+
+
+def key_digest(key: bytes) -> str:
+    return hashlib.sha256(b"fedledger key" + key).hexdigest()
+
+
+def contract_rules(settings: Settings, decimals: int) -> dict[str, int]:
+    """The settings that the contract enforces, in the order of its `Rules`."""
+    return {
+        "rounds": settings.rounds,
+        "minMembers": settings.min_members,
+        "committee": settings.committee,
+        "roundReward": to_units(settings.round_reward, decimals, "round_reward"),
+        "stake": to_units(settings.stake, decimals, "stake"),
+        "penalty": to_units(settings.penalty, decimals, "penalty"),
+        "submitSeconds": settings.submit_seconds,
+        "scoreSeconds": settings.score_seconds,
+        "revealSeconds": settings.reveal_seconds,
+        "attestSeconds": settings.attest_seconds,
+        "idleSeconds": settings.idle_seconds,
+    }
+
+
+def to_units(amount: Decimal, decimals: int, name: str) -> int:
+    units = amount.scaleb(decimals)
+    if not units.is_finite() or not 0 <= units < 2**95:
+        raise ConfigError(f"{name} = {amount} is out of range")
+    if units != units.to_integral_value():
+        raise ConfigError(f"{name} = {amount} is finer than the {decimals} decimals there are")
+    return int(units)

@@ -1,0 +1,115 @@
+"""Gets a round's base model and updates over the overlay, and decides whether to trust them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from node.chain.follower import Follower
+from node.chain.ledger import ModelRecord, Round
+from node.learning.aggregate import check_momentum, check_step
+from node.learning.codec import Model, Update, check_finite
+from node.learning.schema import Tensors
+from node.vault import Fetch, Vault
+from p2p.errors import BlockAlteredError, BlockMissingError, FedledgerError, MalformedError
+from p2p.overlay import Overlay
+
+log = logging.getLogger(__name__)
+
+
+class RefusedModelError(FedledgerError):
+    """The committee attested a model that no honest one could have made."""
+
+
+class Collector:
+    def __init__(self, follower: Follower, vault: Vault, overlay: Overlay) -> None:
+        self._follower, self._vault, self._overlay = follower, vault, overlay
+        self._held: tuple[ModelRecord, Model] | None = None
+        self._refused: dict[ModelRecord, str] = {}
+        self._updates: dict[object, Update] = {}
+
+    def last_trusted(self, record: ModelRecord) -> ModelRecord:
+        """The model to revert to from `record`."""
+        earlier = record.lineage()[:-1] or self._follower.ledger.models[:1]
+        return next(r for r in reversed(earlier) if r not in self._refused or r is earlier[0])
+
+    def start_round(self) -> None:
+        self._updates.clear()
+        self._overlay.forget_relayed()
+
+    async def model(self, record: ModelRecord) -> Model:
+        if record.base in self._refused:
+            self._refused.setdefault(record, "it builds on a refused model")
+        if record not in self._refused and (self._held is None or self._held[0] != record):
+            try:
+                model = await self._vault.read_model(self._from(lambda: record.attesters), record)
+                await self._check(record, model)
+            except MalformedError as error:
+                self._refused[record] = str(error)
+            else:
+                self._held = (record, model)
+                self._overlay.announce([record.cid])
+        if record in self._refused or self._held is None:
+            reason = self._refused[record]
+            raise RefusedModelError(
+                f"refusing model {record.cid} of round {record.round}: {reason}"
+            )
+        return self._held[1]
+
+    async def model_and_momentum(self, record: ModelRecord) -> tuple[Model, Tensors]:
+        try:
+            fetch = self._from(lambda: record.attesters)
+            momentum = await self._vault.read_momentum(fetch, record)
+            model = await self.model(record)  # Last, since it announces the blob.
+            check_momentum(model, momentum)
+        except MalformedError as error:
+            self._refused[record] = str(error)
+            raise RefusedModelError(f"refusing model {record.cid}: {error}") from None
+        await asyncio.to_thread(self._vault.store.pin, record.cid)
+        return model, momentum
+
+    async def update(self, round_: Round, author: int, base: Model) -> Update:
+        root = round_.manifests[author]
+        place = (round_.attempt, author, root)
+        if place not in self._updates:
+            fetch = self._from(lambda: [author, *round_.commitments])
+            ledger = self._follower.ledger
+            update = await self._vault.read_update(fetch, ledger, round_, author, base)
+            await asyncio.to_thread(self._vault.store.pin, root)
+            self._updates[place] = update
+        return self._updates[place]
+
+    async def available(self, round_: Round, base: Model, seconds: float) -> dict[int, Update]:
+        """The well-formed updates that arrive within `seconds`."""
+
+        async def attempt(author: int) -> Update | None:
+            try:
+                return await asyncio.wait_for(self.update(round_, author, base), seconds)
+            except (MalformedError, BlockMissingError, TimeoutError) as error:
+                address = self._follower.ledger.members[author].address
+                reason = str(error) or "it did not arrive in time"
+                log.warning("round %d: rejecting %s's update: %s", round_.number, address, reason)
+                return None
+
+        updates = await asyncio.gather(*map(attempt, round_.authors))
+        return {a: u for a, u in zip(round_.authors, updates, strict=True) if u is not None}
+
+    async def _check(self, record: ModelRecord, model: Model) -> None:
+        """Against the model before; a member that missed that one can only check finiteness."""
+        vault = self._vault
+        before = self._held[1] if self._held and self._held[0] == record.base else None
+        if before is None and record.base is not None:
+            with suppress(BlockMissingError, BlockAlteredError):
+                before = await vault.read_model(vault.stored, record.base)
+        if before is not None:
+            beta = vault.charter.settings.momentum
+            await asyncio.to_thread(check_step, vault.schema, before, model, beta)
+        elif record.round:
+            first = await vault.read_model(vault.stored, self._follower.ledger.models[0])
+            check_finite(model.tensors, first.tensors)
+
+    def _from(self, holders: Callable[[], Iterable[int]]) -> Fetch:
+        def addresses() -> list[str]:
+            return self._follower.ledger.addresses(holders())
+
+        return lambda root, cids: self._overlay.fetch(root, cids, addresses)

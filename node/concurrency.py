@@ -1,0 +1,18 @@
+"""Running a peer's loops side by side."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def race(*work: Coroutine[Any, Any, object]) -> None:
+    """Run all until the first ends, stop the others, and raise what the first raised."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -1,0 +1,51 @@
+"""Writing one of a federation's models to a file."""
+
+from pathlib import Path
+
+from node.api import views
+from node.chain.ledger import Ledger
+from node.charter import Charter
+from node.errors import ConfigError
+from node.home import Home
+from node.learning.schema import Tensors, byte_size, digest, unpack
+from node.modelfile import write_model
+from node.vault import Vault
+from p2p.errors import BlockMissingError
+from p2p.store import BlockStore
+
+
+async def export_model(
+    ledger: Ledger, home: Home, store: BlockStore, out: Path, number: int | None, task: Path | None
+) -> views.Provenance:
+    if number is not None and not 0 <= number < len(ledger.models):
+        raise ConfigError(
+            f"there is no model of round {number}; the last is of {len(ledger.settled)}"
+        )
+    if (key := home.key()) is None:
+        raise ConfigError("models are encrypted; give the --key that the invite is for")
+    record = ledger.model if number is None else ledger.models[number]
+    vault = Vault(store.get(ledger.charter), key, store)
+    try:
+        model = await vault.read_model(vault.stored, record)
+    except BlockMissingError as error:
+        raise BlockMissingError(
+            f"the model of round {record.round} is not at hand ({error}); "
+            "use the --dir of a member's node, or --ipfs"
+        ) from None
+    metadata = {"federation": ledger.address, "round": str(record.round), "cid": str(record.cid)}
+    write_model(
+        out, vault.charter, {**model.tensors, **_frozen(vault.charter, home, task)}, metadata
+    )
+    return views.provenance_of(ledger, record)
+
+
+def _frozen(charter: Charter, home: Home, task: Path | None) -> Tensors:
+    specs = charter.model.frozen
+    if task is not None:
+        return charter.rebuild(task).read(specs)
+    data = home.frozen_path.read_bytes() if home.frozen_path.exists() else b""
+    if len(data) == byte_size(specs):
+        tensors = unpack(specs, data)
+        if digest(specs, tensors).hex() == charter.frozen_digest:
+            return tensors
+    raise ConfigError("the model's frozen weights are not stored here; give its folder as --task")

@@ -1,0 +1,136 @@
+"""The plain bytes of updates and models. docs/formats.md has the layouts."""
+
+import math
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, unpack
+from p2p.errors import MalformedError
+
+LEVELS = 32767
+CHUNK = 1 << 15
+"""Elements handled at once: fits the cache, and a chunk's sum of squares stays below 2**53."""
+
+_BOUNDS = struct.Struct("<dd")
+
+
+@dataclass(frozen=True)
+class Update:
+    """A parameter's change is `scales[name] * levels[name]`; buffers are values, not changes."""
+
+    scales: dict[str, float]
+    levels: Tensors
+    buffers: Tensors
+
+    @cached_property
+    def norm(self) -> float:
+        return math.sqrt(
+            math.fsum(
+                scale * scale * _sum_of_squares(self.levels[name])
+                for name, scale in self.scales.items()
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Model:
+    tensors: Tensors
+    ceiling: float
+    """The largest norm to which the next round's updates may be clipped."""
+    speed: float
+    """An upper bound on the norm of the momentum."""
+
+
+def update_size(schema: Schema) -> int:
+    return 4 * len(schema.parameters) + byte_size(_levels(schema)) + byte_size(schema.buffers)
+
+
+def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
+    """A change that is not finite gets a scale that is not, and so is refused when decoded."""
+    scales = np.zeros(len(schema.parameters), "<f4")
+    levels = {}
+    with np.errstate(all="ignore"):
+        for index, spec in enumerate(schema.parameters):
+            wide = np.float64 if spec.dtype == "float64" else np.float32
+            delta = np.subtract(trained[spec.name].ravel(), base[spec.name].ravel(), dtype=wide)
+            scales[index] = scale = np.float32(np.abs(delta).max(initial=0) / LEVELS)
+            if 0 < scale < math.inf:
+                delta /= scale
+                levels[spec.name] = np.rint(delta, out=delta).clip(-LEVELS, LEVELS).astype("<i2")
+            else:
+                levels[spec.name] = np.zeros(spec.size, "<i2")
+    return scales.tobytes() + pack(schema.parameters, levels) + pack(schema.buffers, trained)
+
+
+def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
+    _expect_size("update", data, update_size(schema))
+    scales = np.frombuffer(data, "<f4", len(schema.parameters))
+    for spec, scale in zip(schema.parameters, scales, strict=True):
+        if not 0 <= scale < math.inf:
+            raise MalformedError(f"{spec.name} changes by NaN or infinity")
+    buffers = unpack(schema.buffers, data, len(data) - byte_size(schema.buffers))
+    check_finite(buffers, base)
+    return Update(
+        {spec.name: float(scale) for spec, scale in zip(schema.parameters, scales, strict=True)},
+        unpack(_levels(schema), data, scales.nbytes),
+        buffers,
+    )
+
+
+def model_sizes(schema: Schema) -> dict[str, int]:
+    return {
+        "model": _BOUNDS.size + byte_size(schema.travelling),
+        "momentum": byte_size(_momentum(schema)),
+    }
+
+
+def encode_model(schema: Schema, model: Model, momentum: Tensors) -> dict[str, bytes]:
+    return {
+        "model": _BOUNDS.pack(model.ceiling, model.speed) + pack(schema.travelling, model.tensors),
+        "momentum": pack(schema.parameters, momentum),
+    }
+
+
+def decode_model(schema: Schema, data: bytes) -> Model:
+    _expect_size("model", data, model_sizes(schema)["model"])
+    ceiling, speed = _BOUNDS.unpack_from(data)
+    if not (0 < ceiling < math.inf and 0 <= speed < math.inf):
+        raise MalformedError("the model's step bounds are not finite")
+    return Model(unpack(schema.travelling, data, _BOUNDS.size), ceiling, speed)
+
+
+def decode_momentum(schema: Schema, data: bytes) -> Tensors:
+    _expect_size("momentum", data, model_sizes(schema)["momentum"])
+    return unpack(_momentum(schema), data)
+
+
+def check_finite(tensors: Tensors, base: Tensors) -> None:
+    """A buffer may keep an infinity that the task gave it, as attention masks do."""
+    for name, tensor in tensors.items():
+        finite = np.isfinite(tensor)
+        if not finite.all() and not np.array_equal(
+            tensor[~finite].view(np.uint8), base[name][~finite].view(np.uint8)
+        ):
+            raise MalformedError(f"{name} holds NaN or infinity")
+
+
+def _expect_size(what: str, data: bytes, size: int) -> None:
+    if len(data) != size:
+        raise MalformedError(f"the {what} has {len(data)} bytes, but this shape needs {size}")
+
+
+def _levels(schema: Schema) -> list[TensorSpec]:
+    return [spec.retyped("int16") for spec in schema.parameters]
+
+
+def _momentum(schema: Schema) -> list[TensorSpec]:
+    return [spec.retyped("float32") for spec in schema.parameters]
+
+
+def _sum_of_squares(levels: Array) -> int:
+    flat = levels.reshape(-1)
+    chunks = (flat[at : at + CHUNK].astype(np.float64) for at in range(0, flat.size, CHUNK))
+    return sum(int(chunk @ chunk) for chunk in chunks)

@@ -1,0 +1,103 @@
+"""A task folder: its code, its hooks and the files that all members must share."""
+
+import hashlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from node.errors import DataError, TaskError
+from p2p.errors import FedledgerError
+
+_BUILT_IN = {
+    folder.name.replace("_", "-"): folder
+    for folder in (Path(__file__).parent / "tasks" / name for name in ("digits", "fashion_mnist"))
+}
+
+
+def find_task(name: str | Path) -> Path:
+    folder = _BUILT_IN.get(str(name).lower(), Path(name)).resolve()
+    if folder.name == "task.py":
+        folder = folder.parent
+    if not (folder / "task.py").is_file():
+        raise TaskError(
+            f"no task {str(name)!r}: name {' or '.join(_BUILT_IN)}, or a folder with a task.py"
+        )
+    return folder
+
+
+def task_files(folder: Path) -> dict[str, str]:
+    """SHA-256 of the folder's top-level Python files and of everything under `assets/`.
+
+    Line endings of code do not count, so that a checkout on another system is the same task.
+    """
+    hashes = {
+        path.name: hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+        for path in folder.glob("[!.]*.py")
+    }
+    for path in (folder / "assets").rglob("*"):
+        relative = path.relative_to(folder)
+        if path.is_file() and not any(part.startswith((".", "__")) for part in relative.parts):
+            with path.open("rb") as file:
+                hashes[relative.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return dict(sorted(hashes.items()))
+
+
+class Task:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        name = "fedledger_task_" + hashlib.sha256(bytes(folder)).hexdigest()[:12]
+        spec = importlib.util.spec_from_file_location(name, folder / "task.py")
+        if spec is None or spec.loader is None:
+            raise TaskError(f"cannot import {folder / 'task.py'}")
+        self._module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+        with self.running("importing it"):
+            spec.loader.exec_module(self._module)
+        for required in ("build_model", "load_data"):
+            if self.hook(required) is None:
+                raise TaskError(f"{folder / 'task.py'} must define {required}()")
+
+    def hook(self, name: str) -> Callable[..., Any] | None:
+        found = getattr(self._module, name, None)
+        return found if callable(found) else None
+
+    def call(self, name: str, *arguments: object) -> Any:
+        with self.running(f"{name}()"):
+            return getattr(self._module, name)(*arguments)
+
+    def dataset(self, hook: str, path: Path | None) -> Any:
+        """Call one of the `load_*` hooks and check what it returns."""
+        if path is not None and not path.exists():
+            raise DataError(f"no data at {path}")
+        try:
+            dataset = self.call(hook, path)
+        except TaskError as error:
+            if path is None:
+                raise TaskError(f"{error} (no --data was given, so its path was None)") from error
+            raise
+        if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
+            kind = type(dataset).__name__
+            raise TaskError(f"{hook}() must return a torch Dataset with a length, not {kind}")
+        if len(dataset) == 0:
+            raise DataError(f"{hook}() found no samples in {path}")
+        return dataset
+
+    @contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        """Turn whatever the task's code raises into one message with the line at fault."""
+        try:
+            yield
+        except FedledgerError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if Path(frame.filename).is_relative_to(self.folder)]
+            place = f"{own[-1].filename}, line {own[-1].lineno}" if own else self.folder / "task.py"
+            raise TaskError(
+                f"the task failed in {doing} ({place}): {type(error).__name__}: {error}"
+            ) from error

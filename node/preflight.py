@@ -1,0 +1,110 @@
+"""What a member can check before it stakes anything."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from node.chain.ledger import Phase, Status
+from node.chain.sender import out_of_gas
+from node.errors import ConfigError, TaskError
+from node.learning.codec import decode_update
+from node.learning.data import Holdings, Samples
+from node.learning.learner import Learner
+from node.peer import Peer
+from node.vault import Vault
+from p2p.errors import FedledgerError, MalformedError
+from p2p.mesh import probe
+
+SAMPLE_BATCHES = 4
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    detail: str
+
+
+class Preflight:
+    def __init__(self, peer: Peer, vault: Vault, learner: Learner, url: str) -> None:
+        self._membership, self._vault, self._learner = peer.membership, vault, learner
+        self._ledger, self._url = peer.ledger, url
+
+    async def run(self) -> list[Check]:
+        checks: dict[str, Callable[[], Awaitable[str]]] = {
+            "gas": self._gas,
+            "stake": self._stake,
+            "neighbours": self._neighbours,
+            "training": self._training,
+        }
+        results = []
+        for name, check in checks.items():
+            try:
+                results.append(Check(name, True, await check()))
+            except FedledgerError as error:
+                results.append(Check(name, False, str(error)))
+        return results
+
+    async def _gas(self) -> str:
+        sender = self._membership.sender
+        balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
+        call = self._membership.gas_limit * max((await sender.market_fees()).values())
+        # Joining must not succeed on a balance that then cannot pay for the reveal.
+        if balance < 4 * call:
+            raise out_of_gas(sender.address, sender.rpc.chain_id)
+        return f"{balance / 10**18:.4g} coins; a call costs at most {call / 10**18:.2g} today"
+
+    async def _stake(self) -> str:
+        if self._ledger.phase is Phase.ENDED:
+            raise ConfigError("the federation has ended, so there is nothing to join")
+        if self._membership.member.staked:
+            return "already staked"
+        await self._membership.check_stake()
+        return f"holds the {self._ledger.rules['stake']} token units to stake"
+
+    async def _neighbours(self) -> str:
+        me = self._membership.member
+        others = [m for m in self._ledger.members if m.status is Status.ACTIVE and m is not me]
+        listening = [member for member in others if member.url][:8]
+        faults = await asyncio.gather(*(probe(m.url, m.address) for m in listening))
+        if listening and all(faults) and not self._url:
+            raise ConfigError(
+                f"no member can be reached ({listening[0].url!r}: {faults[0]}); "
+                "check the firewall and HTTPS_PROXY"
+            )
+        if not listening:
+            return "no other member listens yet"
+        return f"reached {faults.count(None)} of {len(listening)} listening members"
+
+    async def _training(self) -> str:
+        """Time a few batches and scale up. The first pass only warms the caches."""
+        vault, full = self._vault, self._learner
+        base = await vault.read_model(vault.stored, self._ledger.models[0])
+        settings, (train, holdout, shared) = full.settings, full.holdings
+
+        def few(samples: Samples) -> Samples:
+            return samples.take(np.arange(min(len(samples), SAMPLE_BATCHES * settings.batch_size)))
+
+        small = Holdings(few(train), few(holdout), few(shared) if shared else None)
+        learner = Learner(full.network, settings, small, full.mixed_precision)
+        for _ in range(2):
+            started = time.monotonic()
+            data = learner.update(base, 0)
+            training = (time.monotonic() - started) * len(train) / len(small.train)
+        try:
+            update = decode_update(vault.schema, base.tensors, data)
+        except MalformedError as error:
+            raise TaskError(f"training went wrong ({error}); check the data for NaN") from None
+        started = time.monotonic()
+        learner.score(base, [update], [1])
+        scored = len(small.holdout) + len(small.shared or ())
+        scoring = (time.monotonic() - started) * (len(holdout) + len(shared or ())) / scored
+        summary = (
+            f"about {training:.2g} s to train, of {settings.submit_seconds} s allowed, and "
+            f"{scoring:.2g} s to score, of {settings.score_seconds} s"
+        )
+        if training > settings.submit_seconds or scoring > settings.score_seconds / 2:
+            raise ConfigError(f"{summary}; use a faster --device, or less data")
+        return summary

@@ -1,0 +1,87 @@
+"""The keys of `fedledger.toml`. They are pinned in the charter when a federation is created."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+
+from node.errors import ConfigError
+
+FILE_NAME = "fedledger.toml"
+MAX_MEMBERS = 1024
+MAX_WEIGHT = 1_000_000
+_YEAR = 365 * 86400
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    epochs: int = Field(1, ge=1)
+    batch_size: int = Field(64, ge=1)
+    learning_rate: float = Field(0.05, gt=0)
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    label_prior: bool = True
+    class_shares: tuple[PositiveFloat, ...] = ()
+    momentum: float = Field(0.6, ge=0, lt=1)
+    holdout_share: float = Field(0.1, gt=0, le=0.5)
+    holdout_limit: int = Field(512, ge=1)
+    eval_batch_size: int = Field(256, ge=1)
+
+    rounds: int = Field(10, ge=1, le=1_000_000)
+    min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
+    committee: int = Field(5, ge=3, le=15)
+    round_reward: Decimal = Field(Decimal(1000), gt=0)
+    stake: Decimal = Field(Decimal(3000), gt=0)
+    penalty: Decimal = Field(Decimal(1500), gt=0)
+
+    submit_seconds: int = Field(3600, ge=1, le=_YEAR)
+    score_seconds: int = Field(1800, ge=1, le=_YEAR)
+    reveal_seconds: int = Field(1800, ge=1, le=_YEAR)
+    attest_seconds: int = Field(1800, ge=1, le=_YEAR)
+    idle_seconds: int = Field(7 * 86400, ge=1, le=10 * _YEAR)
+    fetch_seconds: float = Field(30, gt=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.round_reward < self.penalty <= self.stake:
+            raise ValueError(
+                "round_reward < penalty <= stake must hold, so that withholding a reveal "
+                "costs more than a round pays"
+            )
+        longest = (
+            self.submit_seconds + self.score_seconds + self.reveal_seconds + self.attest_seconds
+        )
+        if self.idle_seconds <= longest:
+            raise ValueError(f"idle_seconds must exceed a round's four deadlines ({longest} s)")
+        return self
+
+
+def shares_of(counts: Sequence[int]) -> tuple[float, ...]:
+    """A value for `class_shares`: never zero, and rounded, since the charter is public."""
+    total = sum(counts) + len(counts)
+    return tuple(float(f"{(count + 1) / total:.2g}") for count in counts)
+
+
+def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
+    path = folder / FILE_NAME
+    try:
+        stored = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+    except (ValueError, OSError) as error:
+        raise ConfigError(f"cannot read {path}: {error}") from None
+    try:
+        return Settings.model_validate({**stored, **overrides})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if not problem["loc"]:
+            raise ConfigError(problem["msg"].removeprefix("Value error, ")) from None
+        key = str(problem["loc"][0])
+        place = "" if key in overrides else f" in {path}"
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(key.lower(), Settings.model_fields, 1)
+            hint = f"did you mean {close[0]}?" if close else "docs/settings.md lists them"
+            raise ConfigError(f"unknown setting {key!r}{place}; {hint}") from None
+        raise ConfigError(f"setting {key} = {problem['input']}{place}: {problem['msg']}") from None
