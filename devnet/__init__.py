@@ -1,0 +1,1 @@
+"""A whole federation on one machine: the local chain, the launcher, partitions, misbehaviour."""

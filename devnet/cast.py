@@ -1,0 +1,74 @@
+"""The devnet's peers: their names, keys, data and behaviour."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from devnet.options import Options
+from devnet.partition import Partition
+from node.errors import DataError
+from node.keys import Key
+from node.learning.data import Holdings, Samples, load_shared, with_class_shares
+from node.learning.task import Task
+from node.settings import MAX_WEIGHT, Settings
+
+TEST_SHARE = 0.2
+MAX_TEST_SAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    key: Key
+    behaviour: str
+    holdings: Holdings
+    weight: int
+
+
+@dataclass(frozen=True)
+class Cast:
+    roles: list[Role]
+    test: list[Samples]
+    """Seen by no peer."""
+    settings: Settings
+
+    @classmethod
+    def assemble(cls, options: Options, task: Task, settings: Settings) -> Self:
+        paths: Sequence[Path | None] = options.data or [None]
+        sources = [Samples.load(task, "load_data", path) for path in paths]
+        if task.hook("load_test"):
+            test = [Samples.load(task, "load_test", paths[0])]
+        else:
+            limit = max(MAX_TEST_SAMPLES // len(sources), 1)
+            counts = [min(max(int(len(source) * TEST_SHARE), 1), limit) for source in sources]
+            splits = [
+                s.split(count, options.seed) for s, count in zip(sources, counts, strict=True)
+            ]
+            test, sources = map(list, zip(*splits, strict=True))
+        shared = load_shared(task, paths[0])
+        with task.running("reading its samples"):
+            settings = with_class_shares(settings, [shared] if shared else sources)
+            if len(sources) == 1:
+                (whole,), partition = sources, Partition.parse(options.partition or "iid")
+                classes = None if partition.kind == "iid" else whole.classes
+                parts = partition.deal(len(whole), classes, options.peer_count, options.seed)
+                sources = [whole.take(part) for part in parts]
+        scale = min(MAX_WEIGHT / max(*map(len, sources), 1), 1)
+        roles = []
+        for index, (samples, behaviour) in enumerate(zip(sources, options.behaviours, strict=True)):
+            name = f"peer-{index}"
+            try:
+                holdings = Holdings.of(samples, shared, settings)
+            except DataError as error:
+                raise DataError(f"{paths[index]}, less its test data: {error}") from None
+            weight = max(int(len(samples) * scale), 1)
+            roles.append(Role(name, options.key(name), behaviour, holdings, weight))
+        return cls(roles, test, settings)
+
+    def spread(self, workers: int) -> list[list[Role]]:
+        """Largest first, each to the worker with the least to do."""
+        loads: list[list[Role]] = [[] for _ in range(workers)]
+        for role in sorted(self.roles, key=lambda role: -role.weight):
+            min(loads, key=lambda load: sum(other.weight for other in load)).append(role)
+        return loads

@@ -1,0 +1,231 @@
+"""Runs a devnet: starts the chain and the workers, acts as the owner, and cleans up."""
+
+import asyncio
+import gc
+import logging
+import multiprocessing
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection
+
+import threadpoolctl
+import torch
+import uvloop
+
+from devnet.cast import Cast
+from devnet.chain.server import local_chain
+from devnet.observer import Observer, Progress
+from devnet.options import Options
+from devnet.report import DevnetReport, PeerResult
+from devnet.worker import Crashed, Worker
+from node.api import views
+from node.chain.abi import federation_abi
+from node.chain.contract import Contract
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger
+from node.chain.rpc import Rpc
+from node.chain.sender import Sender
+from node.charter import contract_rules
+from node.concurrency import race
+from node.errors import ConfigError
+from node.founding import OWN_TOKEN_DECIMALS, Draft
+from node.home import Home, Locator
+from node.learning.network import Network
+from node.learning.task import Task, find_task
+from node.settings import Settings
+from p2p.errors import FedledgerError
+from p2p.files import write_atomic
+
+GAS_MONEY = 5 * 10**18
+
+
+class Launcher:
+    def __init__(self, options: Options, settings: Settings, progress: Progress) -> None:
+        # One thread, whatever the number of workers: results then do not depend on it.
+        torch.set_num_threads(1)
+        self._options, self._progress = options, progress
+        self._task = Task(find_task(options.task))
+        self._cast = Cast.assemble(options, self._task, settings)
+        self._network = Network(self._task, options.seed)
+        self._owner = options.key("owner")
+        self._observer: Observer | None = None
+        threadpoolctl.threadpool_limits(1)
+
+    def run(
+        self,
+        finished: Callable[[DevnetReport, str], None],
+        listener: socket.socket | None = None,
+        keep_serving: bool = False,
+    ) -> None:
+        """`finished` gets the report and the chain's URL. REST is served on `listener`."""
+        home = Home.create(self._options.folder)
+        try:
+            logging.basicConfig(
+                filename=home.folder / "devnet.log",
+                level=logging.INFO,
+                format="%(asctime)s %(processName)s %(levelname)s %(message)s",
+                force=True,
+            )
+            with self._workers() as pipes:
+                uvloop.run(self._conduct(home, pipes, finished, listener, keep_serving))
+        finally:
+            if not (self._observer and self._observer.results):
+                home.discard()
+
+    @contextmanager
+    def _workers(self) -> Iterator[list[Connection]]:
+        """Forked before any thread or event loop exists, they share torch and the data."""
+        context = multiprocessing.get_context("fork")
+        processes, pipes = [], []
+        gc.freeze()
+        try:
+            for index, roles in enumerate(self._cast.spread(self._options.worker_count)):
+                ours, theirs = context.Pipe()
+                worker = Worker(self._options, self._task, roles, theirs)
+                process = context.Process(target=worker.main, name=f"worker-{index}")
+                process.start()
+                processes.append(process)
+                theirs.close()
+                pipes.append(ours)
+            self._processes = processes
+            yield pipes
+        finally:
+            for process in processes:
+                process.kill()
+                process.join()
+
+    async def _conduct(
+        self,
+        home: Home,
+        pipes: list[Connection],
+        finished: Callable[[DevnetReport, str], None],
+        listener: socket.socket | None,
+        keep_serving: bool,
+    ) -> None:
+        options, cast = self._options, self._cast
+        store = home.store(options.ipfs)
+        draft = Draft.prepare(home, store, self._network, cast.settings, options.secret("blobs"))
+        accounts = [self._owner.address, *(role.key.address for role in cast.roles)]
+        async with AsyncExitStack() as stack:
+            url = options.rpc or await stack.enter_async_context(
+                local_chain(home.chain_path, accounts)
+            )
+            rpc = await stack.enter_async_context(Rpc(url))
+            if options.rpc:
+                await _fund(rpc, accounts)
+            locator = await self._found(home, rpc, draft)
+            for pipe in pipes:
+                with suppress(BrokenPipeError):
+                    pipe.send(locator.amended(rpc=url))
+            follower = await Follower.start(rpc, locator)
+            observer = self._observer = Observer(follower, self._progress)
+
+            async def rounds() -> None:
+                try:
+                    await race(
+                        observer.watch(),
+                        observer.skip_idle_time(),
+                        observer.measure(draft.vault, self._network, cast.test),
+                        *(_hear(pipe, observer) for pipe in pipes),
+                    )
+                finally:
+                    for process in self._processes:
+                        process.kill()
+                report = self._report(follower.ledger, observer)
+                write_atomic(home.folder / "report.json", report.model_dump_json(indent=2).encode())
+                _check_learnt(follower.ledger, home)
+                finished(report, url)
+                if keep_serving:
+                    await asyncio.Future()
+
+            await race(follower.run(), rounds(), _serve(follower, listener))
+
+    async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Locator:
+        owner, options = Sender(rpc, self._owner), self._options
+        locator, token = await draft.deploy(owner, None)
+        federation = Contract(rpc, federation_abi(), locator.address)
+        stake = contract_rules(self._cast.settings, OWN_TOKEN_DECIMALS)["stake"]
+        keys = home.folder / "keys"
+        self._owner.save(keys / "owner.json", "")
+        for role in self._cast.roles:
+            role.key.save(keys / f"{role.name}.json", "")
+            address = role.key.address
+            await federation.write(owner, "admit", address, role.weight, role.name, gas=300_000)
+            await token.write(owner, "transfer", address, stake, gas=100_000)
+        locator = locator.amended(rpc=options.rpc, ipfs=options.ipfs)
+        home.save_locator(locator)
+        return locator
+
+    def _report(self, ledger: Ledger, observer: Observer) -> DevnetReport:
+        options = self._options
+        return DevnetReport(
+            federation=ledger.address,
+            token=ledger.token,
+            model=str(ledger.model.cid),
+            dir=str(options.folder),
+            config={
+                "task": options.task,
+                "data": [str(path) for path in options.data],
+                "peers": options.peer_count,
+                "partition": None if len(options.data) > 1 else options.partition or "iid",
+                "misbehave": options.misbehave,
+                "seed": options.seed,
+                **self._cast.settings.model_dump(mode="json"),
+            },
+            rounds=observer.results,
+            peers=[
+                PeerResult(**dict(peer), behaviour=role.behaviour)
+                for peer, role in zip(views.peers(ledger), self._cast.roles, strict=True)
+            ],
+        )
+
+
+async def _fund(rpc: Rpc, accounts: list[str]) -> None:
+    unlocked = await rpc("eth_accounts") if rpc.is_development else []
+    if not unlocked:
+        raise ConfigError(
+            f"{rpc.name} (chain {rpc.chain_id}) is not a development chain on this machine with "
+            "an unlocked account, such as anvil; the devnet's keys are public, so it uses no other"
+        )
+    for account in accounts:
+        transfer = {"from": unlocked[0], "to": account, "value": hex(GAS_MONEY)}
+        last = await rpc("eth_sendTransaction", transfer)
+    while not await rpc("eth_getTransactionReceipt", last):
+        await asyncio.sleep(0.05)
+
+
+async def _hear(pipe: Connection, observer: Observer) -> None:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(pipe, readable.set)
+    try:
+        while await readable.wait():
+            readable.clear()
+            while pipe.poll():
+                news = pipe.recv()
+                if not isinstance(news, Crashed):
+                    raise FedledgerError(news.message)
+                observer.crashed(news.address)
+    except (EOFError, ConnectionResetError):
+        raise FedledgerError("a worker was killed; the machine may be out of memory") from None
+    finally:
+        loop.remove_reader(pipe)
+
+
+async def _serve(follower: Follower, listener: socket.socket | None) -> None:
+    if listener is not None:
+        from node.api.app import create_app, serve
+
+        await serve(create_app(follower), listener)
+    await asyncio.Future()
+
+
+def _check_learnt(ledger: Ledger, home: Home) -> None:
+    verdicts = [verdict for round_ in ledger.settled for verdict in round_.verdicts]
+    if not any(verdict.accepted for verdict in verdicts):
+        helpless = any(verdict.valid for verdict in verdicts)
+        cause = "none lowered the validation loss" if helpless else "none was finite and on time"
+        raise FedledgerError(
+            f"no update was accepted in any round: {cause}. Try a lower learning_rate, and check "
+            f"the data for NaN; {home.folder / 'devnet.log'} has the details"
+        )

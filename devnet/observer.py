@@ -1,0 +1,120 @@
+"""Watches a devnet from outside: measures each round, and skips waits for peers that are gone."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Protocol
+
+from devnet.report import RoundResult
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger, Phase, Round
+from node.learning.data import Samples
+from node.learning.network import Network
+from node.learning.objective import Objective
+from node.learning.schema import Tensors
+from node.vault import Vault
+from p2p.errors import FedledgerError
+
+MAX_VOID_ATTEMPTS = 20
+
+
+class Progress(Protocol):
+    def waiting(self, ledger: Ledger) -> None: ...
+
+    def settled(self, result: RoundResult) -> None: ...
+
+
+class Observer:
+    def __init__(self, follower: Follower, progress: Progress) -> None:
+        self._follower, self._progress = follower, progress
+        self._boundaries: list[float] = []
+        self._crashed: set[str] = set()
+        self._news = asyncio.Event()
+        self.results: list[RoundResult] = []
+
+    def crashed(self, address: str) -> None:
+        self._crashed.add(address)
+        self._news.set()
+
+    async def watch(self) -> None:
+        follower = self._follower
+        while True:
+            ledger = follower.ledger
+            while ledger.attempts and len(self._boundaries) <= len(ledger.settled):
+                self._boundaries.append(time.monotonic())
+            last = ledger.settled[-1].attempt if ledger.settled else 0
+            if ledger.attempt - last > MAX_VOID_ATTEMPTS:
+                raise FedledgerError(
+                    f"round {ledger.round.number} was void {MAX_VOID_ATTEMPTS} times; "
+                    "are its deadlines too short, or too few peers honest?"
+                )
+            self._progress.waiting(ledger)
+            self._news.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(follower.next_change(), 0.5)
+
+    async def skip_idle_time(self) -> None:
+        """Move the chain's clock past a deadline at which only crashed peers are awaited."""
+        follower, skipped = self._follower, None
+        while await self._news.wait():
+            self._news.clear()
+            ledger = follower.ledger
+            stage = (ledger.attempt, ledger.phase)
+            if ledger.due and {*ledger.addresses(ledger.due)} <= self._crashed and stage != skipped:
+                skipped = stage
+                await follower.rpc(
+                    "evm_increaseTime", max(int(ledger.deadline - follower.now()), 0) + 3
+                )
+                await follower.rpc("evm_mine")
+
+    async def measure(self, vault: Vault, network: Network, test: list[Samples]) -> None:
+        """Returns when the federation has ended and every round is measured."""
+        follower, objective = self._follower, Objective(network)
+
+        def evaluate(tensors: Tensors) -> tuple[float | None, float | None]:
+            network.write(tensors)
+            with network.task.running("evaluation"):
+                return objective.evaluate(test, vault.charter.settings.eval_batch_size)
+
+        while True:
+            ledger = follower.ledger
+            if len(self.results) == len(ledger.settled):
+                if ledger.phase is Phase.ENDED:
+                    return
+                await follower.next_change()
+                continue
+            round_ = ledger.settled[len(self.results)]
+            record = ledger.models[round_.number]
+            model = await vault.read_model(vault.stored, record)
+            loss, metric = await asyncio.to_thread(evaluate, model.tensors)
+            result = RoundResult(
+                round=round_.number,
+                accuracy=metric,
+                loss=loss,
+                seconds=round(
+                    self._boundaries[round_.number] - self._boundaries[round_.number - 1], 3
+                ),
+                gas=await self._gas(round_),
+                updates=len(round_.manifests),
+                accepted=len(round_.accepted),
+                model=str(record.cid),
+            )
+            self.results.append(result)
+            self._progress.settled(result)
+
+    async def _gas(self, round_: Round) -> int:
+        ledger = self._follower.ledger
+        opened = next(one for one in ledger.attempts if one.number == round_.number).opened
+        closed = round_.closed or opened
+        total = 0
+        for block in range(opened.block, closed.block + 1):
+            receipts = await self._follower.rpc("eth_getBlockReceipts", hex(block))
+            total += sum(
+                int(receipt["gasUsed"], 16)
+                for position, receipt in enumerate(receipts)
+                if (receipt["to"] or "").lower() == ledger.address.lower()
+                and (opened.block, opened.position)
+                < (block, position)
+                <= (closed.block, closed.position)
+            )
+        return total

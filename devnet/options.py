@@ -1,0 +1,64 @@
+"""What a user asks of a devnet."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devnet.misbehave import assign
+from devnet.partition import Partition
+from node.errors import ConfigError
+from node.keys import Key
+from node.learning.task import find_task
+from node.settings import Settings, load_settings
+
+DEFAULT_PEERS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    task: str = "digits"
+    data: Sequence[Path] = ()
+    peers: int | None = None
+    partition: str | None = None
+    misbehave: str = ""
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    seed: int = 0
+    rpc: str | None = None
+    ipfs: str | None = None
+    workers: int | None = None
+    device: str = "cpu"
+    mixed_precision: bool = False
+
+    @property
+    def peer_count(self) -> int:
+        return len(self.data) if len(self.data) > 1 else self.peers or DEFAULT_PEERS
+
+    @property
+    def worker_count(self) -> int:
+        usable = getattr(os, "sched_getaffinity", None)
+        cores = len(usable(0)) if usable else os.cpu_count()
+        return min(self.workers or cores or 1, self.peer_count)
+
+    @property
+    def behaviours(self) -> list[str]:
+        return assign(self.misbehave, self.peer_count)
+
+    def checked_settings(self) -> Settings:
+        """Also refuses every wrong option that can be seen without loading the task."""
+        if len(self.data) > 1 and (self.partition or self.peers not in (None, len(self.data))):
+            raise ConfigError(
+                f"{len(self.data)} --data make {len(self.data)} peers, each with its own file; "
+                "drop --peers and --partition, or give one --data to split"
+            )
+        Partition.parse(self.partition or "iid")
+        everyone = {"min_members": len(self.behaviours)}
+        return load_settings(find_task(self.task), {**self.overrides, **everyone})
+
+    def secret(self, purpose: str) -> bytes:
+        return hashlib.sha512(f"fedledger devnet {self.seed} {purpose}".encode()).digest()
+
+    def key(self, name: str) -> Key:
+        return Key(self.secret(name)[:32], devnet=True)

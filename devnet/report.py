@@ -1,0 +1,35 @@
+"""What a devnet run gives back, and keeps as `report.json`."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from node.api.views import PeerView
+
+
+class RoundResult(BaseModel):
+    round: int
+    accuracy: float | None
+    """The task's metric on test data that no peer sees."""
+    loss: float | None
+    seconds: float
+    gas: int
+    """Of all transactions to the federation in this round, void attempts included."""
+    updates: int
+    accepted: int
+    model: str
+
+
+class PeerResult(PeerView):
+    behaviour: str
+
+
+class DevnetReport(BaseModel):
+    version: Literal[1] = 1
+    federation: str
+    token: str
+    model: str
+    dir: str
+    config: dict[str, Any]
+    rounds: list[RoundResult]
+    peers: list[PeerResult]

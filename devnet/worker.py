@@ -1,0 +1,134 @@
+"""A process that hosts several peers, each with its own key, socket and blocks.
+
+They share a connection to the chain, a torch module and one thread to compute on.
+"""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import pkgutil
+import signal
+import traceback
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import uvloop
+
+from devnet.cast import Role
+from devnet.misbehave import BEHAVIOURS
+from devnet.misbehave.crash import CrashError
+from devnet.options import Options
+from node.chain.follower import Follower
+from node.chain.rpc import Rpc
+from node.concurrency import race
+from node.home import Home, Locator
+from node.journal import Journal
+from node.learning.network import Network
+from node.learning.task import Task
+from node.peer import Endpoint, Peer, Workshop
+from node.ports import LOOPBACK, listen, url_of
+from node.vault import Vault
+from p2p.cid import Cid
+from p2p.errors import BlockMissingError, FedledgerError
+from p2p.manifest import Manifest
+from p2p.store import BlockStore
+
+
+class Crashed(NamedTuple):
+    address: str
+
+
+class Failed(NamedTuple):
+    message: str
+
+
+class OwnBlocks:
+    """One peer's view of the run's store. The disk holds each block once, but a peer can read
+    only what it has itself put there, and so must pull the rest over the overlay."""
+
+    def __init__(self, pool: BlockStore, pooled: set[Cid], invited_with: Sequence[Cid]) -> None:
+        self._pool, self._pooled, self._own = pool, pooled, set(invited_with)
+
+    def put(self, cid: Cid, block: bytes) -> None:
+        if cid not in self._pooled:
+            self._pool.put(cid, block)
+            self._pooled.add(cid)
+        self._own.add(cid)
+
+    def get(self, cid: Cid) -> bytes:
+        if cid not in self._own:
+            raise BlockMissingError(f"this peer has no block {cid}")
+        return self._pool.get(cid)
+
+    def pin(self, root: Cid) -> None:
+        self._pool.pin(root)
+
+
+@dataclass(frozen=True)
+class Worker:
+    options: Options
+    task: Task
+    roles: Sequence[Role]
+    launcher: Connection
+    """Brings the invite. After that, it only carries news of peers that have stopped."""
+
+    def main(self) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            uvloop.run(self._host())
+        except FedledgerError as error:
+            self.launcher.send(Failed(str(error)))
+        except Exception:
+            self.launcher.send(Failed(f"a worker broke down:\n{traceback.format_exc()}"))
+        os._exit(1)
+
+    async def _host(self) -> None:
+        loop, invited = asyncio.get_running_loop(), asyncio.Event()
+        if parent := multiprocessing.parent_process():
+            loop.add_reader(parent.sentinel, os._exit, 1)
+        loop.add_reader(self.launcher, invited.set)
+        network = Network(self.task, self.options.seed, self.options.device)
+        await invited.wait()
+        loop.remove_reader(self.launcher)
+        locator: Locator = self.launcher.recv()
+        async with Rpc(locator.require_rpc()) as rpc:
+            rpc.patient = True
+            follower = await Follower.start(rpc, locator)
+            await race(follower.run(), *map(self._run, self._peers(follower, network)))
+
+    def _peers(self, follower: Follower, network: Network) -> list[Peer]:
+        home, ledger = Home(self.options.folder), follower.ledger
+        pool, pooled = home.store(self.options.ipfs), set[Cid]()
+        charter, first = pool.get(ledger.charter), ledger.models[0].cid
+        invite = [first, *Manifest.decode(pool.get(first)).shards]
+        compute, peers = ThreadPoolExecutor(1), []
+        for role in self.roles:
+            vault = Vault(charter, home.key(), OwnBlocks(pool, pooled, invite))
+            learner = pkgutil.resolve_name(BEHAVIOURS[role.behaviour])(
+                network, vault.charter.settings, role.holdings, self.options.mixed_precision
+            )
+            workshop = Workshop(
+                vault, Journal(home.folder / "journals" / role.name), learner, compute
+            )
+            listener = listen(LOOPBACK, 0)
+            peers.append(
+                Peer(role.key, follower, workshop, Endpoint(url_of(listener, "ws"), listener))
+            )
+        return peers
+
+    async def _run(self, peer: Peer) -> None:
+        member = peer.membership.member
+        try:
+            await peer.run()
+        except CrashError:
+            logging.getLogger(__name__).warning("%s has crashed, as it was told to", member.name)
+            self.launcher.send(Crashed(member.address))
+            await asyncio.Future()
+        except FedledgerError as error:
+            self.launcher.send(Failed(f"{member.name}: {error}"))
+            raise

@@ -1,0 +1,49 @@
+"""Federated learning with no server to trust. docs/python.md describes this API."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# The faster of the two Keccak libraries; eth-hash would pick the other.
+os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")
+
+if TYPE_CHECKING:
+    from fedledger.federation import Federation
+    from fedledger.member import check_node, run_node
+    from fedledger.rehearsal import run_devnet
+    from fedledger.scaffold import init_task
+    from node.keys import Key
+    from node.learning.table.table import Table
+    from node.service import NodeConfig
+    from p2p.errors import FedledgerError
+
+__all__ = [
+    "Federation",
+    "FedledgerError",
+    "Key",
+    "NodeConfig",
+    "Table",
+    "check_node",
+    "init_task",
+    "run_devnet",
+    "run_node",
+]
+
+_HOMES = {
+    "Federation": "fedledger.federation",
+    "FedledgerError": "p2p.errors",
+    "Key": "node.keys",
+    "NodeConfig": "node.service",
+    "Table": "node.learning.table.table",
+    "check_node": "fedledger.member",
+    "init_task": "fedledger.scaffold",
+    "run_devnet": "fedledger.rehearsal",
+    "run_node": "fedledger.member",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedledger' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

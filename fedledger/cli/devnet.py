@@ -1,0 +1,88 @@
+"""`fedledger devnet`."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fedledger.cli import common
+
+if TYPE_CHECKING:
+    from devnet.report import DevnetReport
+
+
+@click.command()
+@click.option(
+    "--task", default="digits", show_default=True, help="digits, fashion-mnist or a folder."
+)
+@click.option("--data", type=common.PATH, multiple=True, help="One to split, or one for each peer.")
+@click.option("--peers", type=click.IntRange(2, 1024), help="[default: 8]")
+@click.option("--rounds", type=click.IntRange(min=1), help="[default: the task's, or 10]")
+@click.option("--partition", help="iid (the default), dirichlet:ALPHA or labels:COUNT.")
+@click.option(
+    "--misbehave",
+    default="",
+    metavar="NAME=COUNT,…",
+    help="sign-flip, label-flip, free-ride, crash.",
+)
+@common.set_option
+@click.option("--rpc", metavar="URL", help="Use a local development chain, such as anvil.")
+@common.ipfs_option
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes keys, salts and batches."
+)
+@click.option("--dir", type=common.PATH, help="A new folder for the run.  [default: under runs/]")
+@click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
+@common.device_options
+@click.option("--port", type=common.PORT, help="Serve REST on this port while the run lasts.")
+@click.option("--serve", is_flag=True, help="Serve REST and the chain, also after the last round.")
+@common.json_option
+def devnet(
+    dir: Path | None,
+    rounds: int | None,
+    pairs: tuple[str, ...],
+    port: int | None,
+    serve: bool,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Run a whole federation on this machine."""
+    from devnet.options import Options
+    from fedledger.cli import display
+    from node.ports import LOOPBACK, listen, url_of
+
+    options = Options(
+        dir or _new_folder(), overrides=common.parse_overrides(pairs, rounds), **chosen
+    )
+    settings = options.checked_settings()
+    with ExitStack() as stack:
+        listener = None
+        if serve or port is not None:
+            listener = stack.enter_context(
+                listen(LOOPBACK, common.DEFAULT_PORT if port is None else port)
+            )
+            click.echo(f"REST: {url_of(listener)}/docs", err=True)
+        stdout = stack.enter_context(common.reserved_stdout())
+        progress = stack.enter_context(display.DevnetProgress(settings.rounds))
+
+        def finished(report: "DevnetReport", rpc: str) -> None:
+            progress.close()
+            if as_json:
+                print(report.model_dump_json(indent=2), file=stdout)
+            else:
+                display.devnet_summary(report, stdout)
+            stdout.flush()
+            if serve:
+                click.echo(f"Still serving; the chain is at {rpc}. Ctrl-C stops.", err=True)
+
+        from devnet.launcher import Launcher
+
+        Launcher(options, settings, progress).run(finished, listener, serve)
+
+
+def _new_folder() -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (Path("runs", stamp + (f"-{number}" if number else "")) for number in range(1000))
+    return next(name for name in names if not name.exists())

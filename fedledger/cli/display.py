@@ -1,0 +1,235 @@
+"""Everything that the commands print for people."""
+
+import shlex
+import time
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TextIO
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from devnet.report import DevnetReport, RoundResult
+    from node.api.views import FederationView, PeerView
+    from node.audit.report import Report
+    from node.benefit import Benefit
+    from node.chain.ledger import Ledger
+    from node.learning.table.infer import Inference
+    from node.preflight import Check
+
+QUIET_SECONDS = 5
+
+
+class DevnetProgress:
+    """A live line on a terminal; in a log, a line now and then while a round drags on."""
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds, self._console = rounds, _console(stderr=True)
+        # No refresh thread: the launcher forks.
+        self._live = Live(
+            Text("Loading the task…"),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._spoke_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start(refresh=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def waiting(self, ledger: "Ledger") -> None:
+        now, live = time.monotonic(), self._console.is_terminal
+        if now - self._spoke_at < (0.05 if live else QUIET_SECONDS):
+            return
+        self._spoke_at = now
+        due = (
+            sorted(ledger.due)
+            if ledger.attempts or ledger.due
+            else [m.id for m in ledger.members if not m.staked]
+        )
+        number = len(ledger.settled) + 1
+        line = f"round {number}/{self._rounds}  {ledger.phase.name.lower()}: waiting for "
+        line += _some([ledger.members[member].name for member in due])
+        if due and live:
+            self._live.update(Text(line, "dim"), refresh=True)
+        elif due:
+            self._console.print(line)
+
+    def settled(self, result: "RoundResult") -> None:
+        self._spoke_at = time.monotonic()
+        self._console.print(
+            f"round {result.round:>{len(str(self._rounds))}}/{self._rounds}  "
+            f"accuracy {_number(result.accuracy)}  loss {_number(result.loss)}  "
+            f"{result.accepted}/{result.updates} accepted  "
+            f"{result.gas:>9,} gas  {result.seconds:.1f} s"
+        )
+
+
+def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
+    console, total = _console(file=file), sum(peer.rewards for peer in report.peers) or 1
+    rows = [
+        (
+            *(peer.name, _short(peer.address), peer.behaviour, str(peer.weight)),
+            *(f"{peer.reputation:.2f}", _tokens(peer.rewards, 18), f"{peer.rewards / total:.1%}"),
+        )
+        for peer in report.peers
+    ]
+    console.print(
+        _table(("peer", "address", "behaviour"), ("weight", "reputation", "rewards", "share"), rows)
+    )
+    run = shlex.quote(report.dir)
+    console.print(
+        f"Model {report.model}\n\nTry next:\n"
+        f"  fedledger audit  --dir {run}\n"
+        f"  fedledger serve  --dir {run}\n"
+        f"  fedledger export --dir {run} --out model.safetensors\n"
+        "  fedledger devnet --misbehave sign-flip=2,free-ride=1"
+    )
+
+
+def status(view: "FederationView", peers: Sequence["PeerView"], decimals: int) -> None:
+    console, names = _console(), {peer.address: _plain(peer.name) for peer in peers}
+    console.print(f"Federation {view.address} on chain {view.chain_id}, at block {view.block}")
+    if view.ending:
+        console.print(f"Ended in round {view.round} of {view.rounds}: {view.ending}")
+    elif view.deadline is None:
+        console.print(f"Not begun: {sum(peer.stake > 0 for peer in peers)} members have joined")
+    else:
+        console.print(
+            f"Round {view.round} of {view.rounds}, {view.phase}: waiting for "
+            f"{_some([names[address] for address in view.waiting_for])} until "
+            f"{datetime.fromtimestamp(view.deadline, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        )
+    console.print(
+        f"Budget {_tokens(view.budget, decimals)} of token {view.token}\nModel {view.model}"
+    )
+    rows = [
+        (
+            *(peer.name, _short(peer.address), peer.status, f"{peer.reputation:.2f}"),
+            *(_tokens(amount, decimals) for amount in (peer.stake, peer.rewards, peer.claimable)),
+        )
+        for peer in peers
+    ]
+    console.print(
+        _table(
+            ("member", "address", "status"), ("reputation", "stake", "rewards", "claimable"), rows
+        )
+    )
+
+
+def audit_report(report: "Report") -> None:
+    console = _console()
+    console.print(
+        f"Chain {report.chain_id}, contract {report.contract}\n"
+        f"Head {report.head_hash} (block {report.head_block})"
+    )
+    right = ", ".join(f"{count} {kind}" for kind, count in report.checked.items())
+    console.print(f"Found right: {right or 'nothing'}")
+    if origin := report.model:
+        console.print(f"The file is the model of round {origin.round}, {origin.model}")
+        console.print(f"Attested by {', '.join(origin.attesters) or 'the owner'}")
+        rows = [(one.name, one.address, f"{one.share:.1%}") for one in origin.contributors]
+        console.print(_table(("contributor", "address"), ("share",), rows))
+    console.print("Not proved:\n" + "\n".join(f"  {claim}" for claim in report.not_proved))
+    for finding in report.findings:
+        console.print(f"{finding.kind.upper()} {_plain(str(finding))}")
+    verdicts = {
+        "verified": ("Verified.", "green"),
+        "discrepancy": ("Not verified: the record does not hold up.", "red"),
+        "unchecked": ("Not verified: some evidence is missing.", "yellow"),
+    }
+    console.print(Text(*verdicts[report.result]))
+
+
+def table_task(found: "Inference", folder: Path) -> None:
+    console, label = _console(), found.table.label
+    goal = "classification" if label.kind == "category" else "regression"
+    console.print(f"Wrote {folder}: {goal} of {label.name!r}, from {found.rows} rows.")
+    console.print("Every member will see these statistics of your file, and none of its rows:")
+    rows = [
+        (
+            c.name,
+            f"categories: {', '.join(c.values)}"
+            if c.kind == "category"
+            else f"mean {c.mean:g}, deviation {c.deviation:g}",
+        )
+        for c in (label, *found.table.columns)
+    ]
+    console.print(_table(("column", "shared"), (), rows))
+    if found.class_counts:
+        console.print("The classes' shares, to two digits, also go into the public charter.")
+    for name, reason in found.left_out.items():
+        console.print(f"Left out {name!r}: {reason}.")
+
+
+def checks(results: Iterable["Check"]) -> None:
+    for check in results:
+        _console().print(
+            f"{'ok  ' if check.passed else 'FAIL'}  {check.name:<10}  {_plain(check.detail)}"
+        )
+
+
+def benefit(result: "Benefit") -> None:
+    console = _console()
+    console.print(
+        f"After {result.rounds} rounds, on your {result.holdout_samples} held-out samples:"
+    )
+    rows = [
+        (name, _number(measure.metric), _number(measure.loss))
+        for name, measure in (("the federation's", result.federated), ("yours alone", result.alone))
+    ]
+    console.print(_table(("model",), ("metric", "loss"), rows))
+    console.print("Next: `fedledger export`, `fedledger claim` and `fedledger leave`.")
+
+
+def _console(file: TextIO | None = None, stderr: bool = False) -> Console:
+    return Console(
+        file=file, stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
+
+
+def _table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in (*left, *right):
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_plain(cell)) for cell in row))
+    return table
+
+
+def _plain(text: str) -> str:
+    """Others' text must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 4} more" if len(names) > 4 else ""
+    return (", ".join(names[:4]) or "nobody") + more
+
+
+def _short(address: str) -> str:
+    return address[:10]
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _tokens(units: int, decimals: int) -> str:
+    return f"{Decimal(units).scaleb(-decimals):,.2f}"

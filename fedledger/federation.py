@@ -1,0 +1,233 @@
+"""One federation, as its owner, a member or an auditor handles it."""
+
+import secrets
+import shutil
+import tempfile
+import weakref
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Self, TypeVar
+
+from fedledger.blocking import wait_for
+from node import accounts
+from node.api import views
+from node.audit.auditor import audit
+from node.audit.report import Report
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger
+from node.chain.rpc import Rpc
+from node.chain.sender import Sender
+from node.errors import ConfigError
+from node.export import export_model
+from node.home import Home, Locator
+from node.invite import Invite
+from node.keys import Key, read_card
+from node.learning.task import Task, find_task
+from node.settings import load_settings
+from p2p.store import BlockStore
+
+T = TypeVar("T")
+
+PUBLIC_CONFIRMATIONS = 2
+IPFS_SEARCH_SECONDS = 30
+
+
+class Federation:
+    """Every method reads the chain afresh. Token amounts are in the token's smallest unit."""
+
+    def __init__(self, home: Home, locator: Locator) -> None:
+        self._home, self._locator = home, locator
+
+    @classmethod
+    def open(cls, dir: str | Path, *, rpc: str | None = None, ipfs: str | None = None) -> Self:
+        """From the folder of a devnet, an owner or a node."""
+        home = Home(Path(dir))
+        return cls(home, home.locator().amended(rpc=rpc, ipfs=ipfs))
+
+    @classmethod
+    def from_invite(
+        cls,
+        invite: str | Path,
+        key: Key | None = None,
+        *,
+        rpc: str | None = None,
+        ipfs: str | None = None,
+    ) -> Self:
+        """Without the recipient's `key`, only what is public can be read."""
+        opened, home = Invite.read(Path(invite)), Home(Path(tempfile.mkdtemp(prefix="fedledger-")))
+        federation = cls(home, opened.locator.amended(rpc=rpc, ipfs=ipfs))
+        weakref.finalize(federation, shutil.rmtree, home.folder, ignore_errors=True)
+        if key is not None:
+            opened.unpack(key, home, home.store(ipfs))
+        return federation
+
+    @classmethod
+    def create(
+        cls,
+        task: str | Path,
+        dir: str | Path,
+        *,
+        rpc: str,
+        key: Key,
+        token: str | None = None,
+        ipfs: str | None = None,
+        settings: Mapping[str, object] | None = None,
+        confirmations: int | None = None,
+    ) -> Self:
+        """Deploy and fund a federation, and a token for it unless one is given."""
+        from node.founding import Draft
+        from node.learning.data import load_shared, with_class_shares
+        from node.learning.network import Network
+
+        folder = find_task(task)
+        chosen = load_settings(folder, settings or {})
+        network = Network(Task(folder), secrets.randbits(31))
+        if not chosen.class_shares and (shared := load_shared(network.task, None)):
+            chosen = with_class_shares(chosen, [shared])
+
+        async def deploy() -> Self:
+            async with Rpc(rpc) as node:
+                owner, home = Sender(node, key), Home.create(Path(dir))
+                try:
+                    draft = Draft.prepare(home, home.store(ipfs), network, chosen)
+                    locator, _ = await draft.deploy(owner, token and accounts.address_of(token))
+                except BaseException:
+                    home.discard()
+                    raise
+                depth = 0 if node.is_development else PUBLIC_CONFIRMATIONS
+                locator = locator.amended(rpc=rpc, ipfs=ipfs, confirmations=depth)
+                home.save_locator(locator.amended(confirmations=confirmations))
+                return cls(home, home.locator())
+
+        return wait_for(deploy())
+
+    @property
+    def address(self) -> str:
+        return self._locator.address
+
+    def status(self) -> views.FederationView:
+        return self._read(views.federation)
+
+    def peers(self) -> list[views.PeerView]:
+        return self._read(views.peers)
+
+    def reputation(self, address: str) -> views.ReputationView:
+        return self._read(lambda ledger: views.reputation(ledger, address))
+
+    def rewards(self, address: str) -> views.RewardsView:
+        return self._read(lambda ledger: views.rewards(ledger, address))
+
+    def rounds(self) -> list[views.RoundSummary]:
+        return self._read(views.rounds)
+
+    def round(self, number: int) -> views.RoundView:
+        return self._read(lambda ledger: views.round_detail(ledger, number))
+
+    def provenance(self, cid: str) -> views.Provenance:
+        return self._read(lambda ledger: views.provenance(ledger, cid))
+
+    def audit(self, model: str | Path | None = None) -> Report:
+        async def run() -> Report:
+            async with self.follow() as follower:
+                path = None if model is None else Path(model)
+                return await audit(follower, self._store(), self._home.key(), path)
+
+        return wait_for(run())
+
+    def export(
+        self, out: str | Path, round: int | None = None, task: str | Path | None = None
+    ) -> views.Provenance:
+        """Write a model as safetensors. `task` supplies frozen weights if the folder has none."""
+        ledger = self._read(lambda ledger: ledger)
+        folder = None if task is None else find_task(task)
+        return wait_for(export_model(ledger, self._home, self._store(), Path(out), round, folder))
+
+    def admit(
+        self,
+        key: Key,
+        card: str,
+        out: str | Path,
+        *,
+        name: str,
+        weight: int,
+        fund: Decimal | str | None = None,
+    ) -> str:
+        """Admit the member whose `card` this is, and write its invite. Returns its address.
+
+        With `fund`, also top it up to its stake and to that many of the chain's coins.
+        """
+        address, _ = read_card(card)
+
+        async def run() -> None:
+            async with self.follow(writable=True) as follower:
+                invite = self._invite(follower.ledger, card, Path(out))
+                owner = Sender(follower.rpc, key)
+                await accounts.admit(follower, owner, address, name, weight)
+                invite.write(Path(out))
+                if fund is not None:
+                    await accounts.fund(follower, owner, address, fund)
+
+        wait_for(run())
+        return address
+
+    def invite_auditor(self, card: str, out: str | Path) -> str:
+        """Give the federation's key, and with it every update, to someone who is no member."""
+        invite = self._read(lambda ledger: self._invite(ledger, card, Path(out)))
+        invite.write(Path(out))
+        return invite.recipient
+
+    def claim(self, key: Key) -> int:
+        """Collect rewards and, for the owner after the end, the unspent budget."""
+
+        async def run() -> int:
+            async with self.follow(writable=True) as follower:
+                return await accounts.claim(follower, Sender(follower.rpc, key))
+
+        return wait_for(run())
+
+    def leave(self, key: Key) -> int:
+        """Take the stake back. Rewards stay claimable."""
+
+        async def run() -> int:
+            async with self.follow(writable=True) as follower:
+                return await accounts.leave(follower, Sender(follower.rpc, key))
+
+        return wait_for(run())
+
+    @asynccontextmanager
+    async def follow(self, writable: bool = False) -> AsyncIterator[Follower]:
+        """For fedledger's own commands; not part of the stable API."""
+        async with AsyncExitStack() as stack:
+            if self._locator.rpc is None and self._home.exists:
+                from devnet.chain.server import local_chain
+
+                chain = local_chain(self._home.chain_path, writable=writable)
+                url = await stack.enter_async_context(chain)
+            else:
+                url = self._locator.require_rpc()
+            rpc = await stack.enter_async_context(Rpc(url))
+            yield await Follower.start(rpc, self._locator.amended(confirmations=0))
+
+    def _read(self, view: Callable[[Ledger], T]) -> T:
+        async def run() -> T:
+            async with self.follow() as follower:
+                return view(follower.ledger)
+
+        return wait_for(run())
+
+    def _store(self) -> BlockStore:
+        return self._home.store(self._locator.ipfs, IPFS_SEARCH_SECONDS)
+
+    def _invite(self, ledger: Ledger, card: str, out: Path) -> Invite:
+        invite = Invite.make(
+            self._home, self._store(), (ledger.charter, ledger.models[0].cid), card
+        )
+        if not out.parent.is_dir():
+            raise ConfigError(f"cannot write {out}: no such folder")
+        if out.exists():
+            old = Invite.read(out)
+            if (old.recipient, old.locator.address) != (invite.recipient, self.address):
+                raise ConfigError(f"{out} is another invite and is kept; name a new --out")
+        return invite

@@ -1,0 +1,53 @@
+"""A member's node, from Python."""
+
+import asyncio
+import os
+import signal
+import threading
+
+from fedledger.blocking import wait_for
+from node.benefit import Benefit
+from node.keys import Key
+from node.preflight import Check
+from node.service import Node, NodeConfig
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def check_node(config: NodeConfig, key: Key) -> list[Check]:
+    """Check gas, stake, neighbours and speed, sending nothing. A wrong invite, chain, task or
+    data file raises, since the other checks depend on them."""
+
+    async def check() -> list[Check]:
+        async with Node.prepare(config, key) as node:
+            return await node.check()
+
+    return wait_for(check())
+
+
+def run_node(config: NodeConfig, key: Key) -> Benefit | None:
+    """Take part until the federation ends, and say whether that beat training alone.
+
+    Returns None if the member leaves or is stopped first. In the main thread, the first Ctrl-C
+    or SIGTERM waits for a reveal that is owed, and the second does not.
+    """
+
+    async def run() -> Benefit | None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def on_signal(number: int, _: object) -> None:
+            if stop.is_set() or node.peer.finished.is_set():
+                signal.signal(number, signal.SIG_DFL)
+                os.kill(os.getpid(), number)
+            loop.call_soon_threadsafe(stop.set)
+
+        async with Node.prepare(config, key) as node:
+            in_main = threading.current_thread() is threading.main_thread()
+            before = {number: signal.signal(number, on_signal) for number in _SIGNALS if in_main}
+            try:
+                return await node.run(stop)
+            finally:
+                for number, handler in before.items():
+                    signal.signal(number, handler)
+
+    return wait_for(run())
