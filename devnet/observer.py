@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import Protocol
 
 from devnet.report import RoundResult
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger, Phase, Round
+from node.concurrency import at_most
 from node.learning.data import Samples
 from node.learning.network import Network
 from node.learning.objective import Objective
@@ -50,8 +50,7 @@ class Observer:
                 )
             self._progress.waiting(ledger)
             self._news.set()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(follower.next_change(), 0.5)
+            await at_most(0.5, follower.next_change())
 
     async def skip_idle_time(self) -> None:
         """Move the chain's clock past a deadline at which only crashed peers are awaited."""

@@ -84,7 +84,8 @@ class Collector:
 
         async def attempt(author: int) -> Update | None:
             try:
-                return await asyncio.wait_for(self.update(round_, author, base), seconds)
+                async with asyncio.timeout(seconds):
+                    return await self.update(round_, author, base)
             except (MalformedError, BlockMissingError, TimeoutError) as error:
                 address = self._follower.ledger.members[author].address
                 reason = str(error) or "it did not arrive in time"

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 
@@ -16,3 +17,10 @@ async def race(*work: Coroutine[Any, Any, object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def at_most(seconds: float, work: Coroutine[Any, Any, object]) -> None:
+    """Not `asyncio.wait_for`, which in Python 3.11 can swallow its caller's cancellation."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work

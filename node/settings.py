@@ -52,6 +52,8 @@ class Settings(BaseModel):
                 "round_reward < penalty <= stake must hold, so that withholding a reveal "
                 "costs more than a round pays"
             )
+        if self.min_members > (most := 6000 // (self.committee + 4)):  # As the contract has it.
+            raise ValueError(f"a committee of {self.committee} can score at most {most} members")
         longest = (
             self.submit_seconds + self.score_seconds + self.reveal_seconds + self.attest_seconds
         )

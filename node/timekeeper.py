@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from node.chain.ledger import Ledger, Status
 from node.chain.membership import Membership
+from node.concurrency import at_most
 from node.errors import ChainError
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,7 @@ async def keep_time(membership: Membership) -> None:
 
     while True:
         while not overdue():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(follower.until(overdue), 1)
+            await at_most(1, follower.until(overdue))
         stage = (follower.ledger.attempt, follower.ledger.phase)
         await asyncio.sleep(turn_seconds * _rank(follower.ledger, membership.member.id))
         try:

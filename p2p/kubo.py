@@ -1,6 +1,7 @@
 """The block store on a Kubo node's RPC API."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,9 @@ from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.store import checked
 
 TIMEOUT_SECONDS = 60
+
+# ipfshttpclient passes urllib3 an argument that it no longer needs.
+warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
 
 
 class KuboStore:

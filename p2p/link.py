@@ -89,7 +89,8 @@ class Link:
         answer = self._answers[number] = asyncio.Future[bytes | None]()
         self.post(wire.Want(number, bytes(cid), route))
         try:
-            block = await asyncio.wait_for(answer, timeout)
+            async with asyncio.timeout(timeout):
+                block = await answer
         except TimeoutError:
             return None
         finally:

@@ -65,8 +65,9 @@ contract Federation is IFederation {
         uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
             + rules.revealSeconds + rules.attestSeconds;
         require(
-            rules.rounds != 0 && rules.minMembers >= 2 && rules.minMembers <= Bitmap.CAPACITY
-                && rules.committee >= 3 && rules.committee <= MAX_SEATS && rules.roundReward != 0
+            rules.rounds != 0 && rules.minMembers >= 2
+                && rules.minMembers <= _memberLimit(rules.committee) && rules.committee >= 3
+                && rules.committee <= MAX_SEATS && rules.roundReward != 0
                 && rules.roundReward < rules.penalty && rules.penalty <= rules.stake
                 && uint256(rules.roundReward) * rules.rounds + uint256(rules.stake)
                         * Bitmap.CAPACITY <= type(uint96).max / 2
@@ -94,7 +95,8 @@ contract Federation is IFederation {
     function admit(address account, uint32 weight, string calldata name) external {
         _requireOpenToOwner();
         require(_ids[account] == 0, AlreadyAdmitted(account));
-        require(_members.length < Bitmap.CAPACITY, TooManyMembers(Bitmap.CAPACITY));
+        uint256 limit = _memberLimit(_rules.committee);
+        require(_members.length < limit, TooManyMembers(limit));
         require(weight != 0 && weight <= MAX_WEIGHT, BadWeight(weight, MAX_WEIGHT));
         require(bytes(name).length <= MAX_NAME, TextTooLong(bytes(name).length, MAX_NAME));
         uint16 id = _members.length.toUint16();
@@ -482,6 +484,12 @@ contract Federation is IFederation {
         TOKEN.safeTransferFrom(msg.sender, address(this), amount);
         uint256 received = TOKEN.balanceOf(address(this)) - before;
         require(received == amount, TokenTakesFees(amount, received));
+    }
+
+    /// @dev Judging an update costs up to 2,500 gas times (seats + 4), and judging them all must
+    /// fit in one transaction of 2**24.
+    function _memberLimit(uint256 seats) private pure returns (uint256) {
+        return 6000 / (seats + 4);
     }
 
     function _idOf(address account) private view returns (uint16) {

@@ -129,9 +129,7 @@ class Evm:
             value=int(call.get("value") or "0", 16),
             data=data,
         )
-        computation = vm.state.apply_transaction(
-            SpoofTransaction(unsigned, from_=sender)
-        )
+        computation = vm.state.apply_transaction(SpoofTransaction(unsigned, from_=sender))
         if computation.is_error:
             raise Rejection("execution reverted", 3, "0x" + computation.output.hex())
         used = unsigned.gas - computation.get_gas_remaining()

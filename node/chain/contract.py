@@ -64,7 +64,7 @@ class Contract:
 
 def round_gas(members: int, seats: int) -> int:
     """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
-    return min(500_000 + 40_000 * seats + members * (20_000 + 2_000 * seats), MAX_TRANSACTION_GAS)
+    return min(500_000 + 40_000 * seats + members * (12_000 + 3_000 * seats), MAX_TRANSACTION_GAS)
 
 
 def commitment(attempt: int, address: str, scores: bytes, salt: bytes) -> bytes:

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Self
 
 from node.chain.abi import federation_abi, is_federation_code, token_abi
 from node.chain.contract import Contract
 from node.chain.ledger import Event, Ledger, Phase
 from node.chain.rpc import RefusedError, Rpc, unhex
+from node.concurrency import at_most
 from node.errors import ChainError, UnreachableError
 from node.home import Locator
 from p2p.http import is_loopback
@@ -84,8 +84,7 @@ class Follower:
             if self.ledger.events != events:
                 changed_at = time.monotonic()
             pause = min(quickest + (time.monotonic() - changed_at) / 10, 100 * quickest, 4.0)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._poke.wait(), pause)
+            await at_most(pause, self._poke.wait())
 
     async def next_change(self) -> None:
         await self._moved.wait()

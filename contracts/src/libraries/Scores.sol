@@ -8,11 +8,20 @@ import {IFederation} from "../IFederation.sol";
 /// the hold-out score, each a big-endian int16.
 library Scores {
     uint256 internal constant BYTES_PER_UPDATE = 4;
-    int256 internal constant MISSING = type(int16).min;
+    uint256 private constant MISSING = 0x8000;
 
     /// @dev Slots are reused from round to round, and never cleared.
     struct Sheet {
         bytes32[128] words;
+    }
+
+    /// @dev Scratch space: each revealed sheet's current word, and one update's sorted scores.
+    struct Column {
+        uint256 loaded;
+        bytes32[15] words;
+        uint256[15] scorers;
+        int256[15] shared;
+        int256[15] holdout;
     }
 
     function store(Sheet storage sheet, bytes calldata scores) internal {
@@ -30,37 +39,71 @@ library Scores {
         uint16[] memory authors
     ) internal view returns (IFederation.Verdict[] memory verdicts) {
         verdicts = new IFederation.Verdict[](authors.length);
-        int256[15] memory shared;
-        int256[15] memory holdout;
+        Column memory column;
         unchecked {
             for (uint256 i = 0; i < authors.length; ++i) {
+                if (i & 7 == 0) _load(column, sheets, scorers, revealed, i >> 3);
                 IFederation.Verdict memory verdict = verdicts[i];
                 verdict.member = authors[i];
-                uint256 holders = 0;
-                uint256 count = 0;
-                for (uint256 seat = 0; seat < scorers.length; ++seat) {
-                    if ((revealed >> seat) & 1 == 0) continue;
-                    int256 pair = int256(uint256(sheets[seat].words[i >> 3] << ((i & 7) << 5)));
-                    if (pair >> 240 == MISSING || (pair << 16) >> 240 == MISSING) continue;
-                    ++holders;
-                    if (scorers[seat] == verdict.member) continue;
-                    _insert(shared, count, pair >> 240);
-                    _insert(holdout, count++, (pair << 16) >> 240);
-                }
+                (uint256 holders, uint256 count) = _sortNext(column, verdict.member);
                 if (2 * holders <= scorers.length || count == 0) continue;
                 verdict.valid = true;
-                verdict.shared = _middleTowardsZero(shared, count);
-                verdict.holdout = _middleTowardsZero(holdout, count);
+                verdict.shared = _middleTowardsZero(column.shared, count);
+                verdict.holdout = _middleTowardsZero(column.holdout, count);
             }
         }
     }
 
-    function _insert(int256[15] memory sorted, uint256 index, int256 value) private pure {
+    function _load(
+        Column memory column,
+        Sheet[15] storage sheets,
+        uint16[] memory scorers,
+        uint256 revealed,
+        uint256 word
+    ) private view {
+        uint256 loaded = 0;
         unchecked {
-            for (; index != 0 && sorted[index - 1] > value; --index) {
-                sorted[index] = sorted[index - 1];
+            for (uint256 seat = 0; seat < scorers.length; ++seat) {
+                if ((revealed >> seat) & 1 == 0) continue;
+                column.words[loaded] = sheets[seat].words[word];
+                column.scorers[loaded++] = scorers[seat];
             }
-            sorted[index] = value;
+        }
+        column.loaded = loaded;
+    }
+
+    /// @notice Takes the next update's scores off each loaded word, and sorts those that count.
+    /// @dev The contract's hottest loop: Solidity's bounds checks would triple its gas.
+    function _sortNext(Column memory column, uint256 author)
+        private
+        pure
+        returns (uint256 holders, uint256 count)
+    {
+        (bytes32[15] memory words, uint256[15] memory scorers) = (column.words, column.scorers);
+        (int256[15] memory shared, int256[15] memory holdout) = (column.shared, column.holdout);
+        uint256 end = column.loaded << 5;
+        assembly ("memory-safe") {
+            function insert(sorted, length, value) {
+                let slot := add(sorted, shl(5, length))
+                for {} gt(slot, sorted) { slot := sub(slot, 32) } {
+                    let below := mload(sub(slot, 32))
+                    if iszero(sgt(below, value)) { break }
+                    mstore(slot, below)
+                }
+                mstore(slot, value)
+            }
+            for { let offset := 0 } lt(offset, end) { offset := add(offset, 32) } {
+                let word := mload(add(words, offset))
+                mstore(add(words, offset), shl(32, word))
+                if or(eq(shr(240, word), MISSING), eq(shr(240, shl(16, word)), MISSING)) {
+                    continue
+                }
+                holders := add(holders, 1)
+                if eq(mload(add(scorers, offset)), author) { continue }
+                insert(shared, count, sar(240, word))
+                insert(holdout, count, sar(240, shl(16, word)))
+                count := add(count, 1)
+            }
         }
     }
 

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# npm's own `forge` wrapper exits 0 when a test fails, so the native binary is called.
+FORGE := node_modules/@foundry-rs/forge-*/bin/forge
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+FASHION := usr/share/datasets/fashion-mnist
+
+.PHONY: devnet test lint contracts tools soak benchmark
+
+devnet: .venv/installed
+	$(BIN)/fedledger devnet
+
+test: lint tools
+	cd contracts && $(FORGE) test
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/installed-dev contracts/node_modules/.package-lock.json
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
+	$(BIN)/python -m node.chain.compile --check
+
+contracts: .venv/installed-dev contracts/node_modules/.package-lock.json
+	$(BIN)/python -m node.chain.compile
+
+soak: .venv/installed-dev contracts/node_modules/.package-lock.json tools
+	$(BIN)/pytest -s tests/soak
+
+benchmark: .venv/installed-dev
+	$(BIN)/python benchmarks/commands.py
+
+# Kubo and Fashion-MNIST. A test that lacks one is skipped, or fails under CI.
+tools:
+	@mkdir -p .tools
+	@command -v ipfs >/dev/null || test -x .tools/kubo/bin/ipfs || test -z "$(CONDA)" \
+		|| $(CONDA) create -y -q -p $(CURDIR)/.tools/kubo -c conda-forge kubo
+	@test -d /$(FASHION) || test -d .tools/$(FASHION) || ! command -v apt-get >/dev/null \
+		|| (cd .tools && { test $$(id -u) != 0 || apt-get update -qq; } \
+			&& apt-get download dataset-fashion-mnist && dpkg -x dataset-fashion-mnist*.deb .)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@touch $@
+
+contracts/node_modules/.package-lock.json: contracts/package-lock.json
+	cd contracts && npm ci --ignore-scripts --no-audit --no-fund

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.28;
+
+import {Base} from "./Base.sol";
+
+/// @dev Holds the calls that close a phase to the gas limit that `round_gas` gives peers.
+contract GasTest is Base {
+    uint256 private limit;
+
+    modifier metered() {
+        VM.cool(address(federation));
+        uint256 before = gasleft();
+        _;
+        // A transaction also pays its base cost and its calldata.
+        VM.assertLe(before - gasleft() + 100_000, limit);
+    }
+
+    function test_smallestFederation() external {
+        closeEveryPhase(5, 5);
+    }
+
+    function test_largestCommittee() external {
+        closeEveryPhase(315, 15);
+    }
+
+    function test_smallestCommittee() external {
+        closeEveryPhase(857, 3);
+    }
+
+    function test_noMoreMembersThanCanBeJudged() external {
+        prepare(315, 15);
+        VM.expectPartialRevert(TooManyMembers.selector);
+        federation.admit(who(315), 1, "one too many");
+    }
+
+    function test_largestFederation() external {
+        closeEveryPhase(666, 5);
+    }
+
+    function test_largestFederationGoesDormantAtOnce() external {
+        prepare(666, 5);
+        meteredTimeOut();
+        meteredTimeOut();
+        VM.assertEq(federation.clock().waiting, 0);
+    }
+
+    function prepare(uint16 members, uint8 seats) private {
+        limit = 500_000 + 40_000 * uint256(seats) + members * (12_000 + 3000 * uint256(seats));
+        if (limit > 2 ** 24) limit = 2 ** 24;
+        Rules memory rules = defaults(members);
+        rules.committee = seats;
+        deploy(rules);
+        found(members);
+    }
+
+    function closeEveryPhase(uint16 members, uint8 seats) private {
+        prepare(members, seats);
+        submitAll(members);
+        uint16[] memory drawn = federation.committee();
+        bytes[] memory sheets = new bytes[](seats);
+        for (uint8 seat = 0; seat < seats; ++seat) {
+            sheets[seat] = even(members, 30 - int16(uint16(seat))); // The slowest to sort.
+            commit(drawn[seat], sheets[seat]);
+        }
+        for (uint256 seat = 0; seat < seats; ++seat) {
+            meteredReveal(drawn[seat], sheets[seat]);
+        }
+        for (uint256 seat = 0; seat <= seats / 2; ++seat) {
+            meteredAttest(drawn[seat]);
+        }
+        expectStage(Phase.Submit, 2, 2);
+    }
+
+    function meteredReveal(uint256 i, bytes memory scores) private metered {
+        reveal(i, scores);
+    }
+
+    function meteredAttest(uint256 i) private metered {
+        attest(i, "model");
+    }
+
+    function meteredTimeOut() private metered {
+        timeOut();
+    }
+}

@@ -1,0 +1,44 @@
+"""Write four sites' tables, each saved in its own way, to try a table task with.
+
+    python examples/hospitals/make_sites.py sites
+    fedledger init task --csv sites/a.csv --label diagnosis
+    fedledger devnet --task task --data sites/a.csv --data sites/b.csv \
+        --data sites/c.csv --data sites/d.csv
+
+The rows are the Wisconsin Diagnostic Breast Cancer data (W. Wolberg, W. Street and
+O. Mangasarian; UCI), as scikit-learn bundles it. The split into sites is made up.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+
+
+def write(path, rows, delimiter=",", encoding="utf-8"):
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    data, generator = load_breast_cancer(), np.random.default_rng(0)
+    header = [*data.feature_names, "diagnosis"]
+    rows = [
+        [*map(str, data.data[index]), data.target_names[data.target[index]]]
+        for index in generator.permutation(len(data.target))
+    ]
+    a, b, c, d = rows[:200], rows[200:350], rows[350:480], rows[480:]
+    write(folder / "a.csv", [header, *a])
+    decimal_commas = [[cell.replace(".", ",") for cell in row] for row in b]
+    write(folder / "b.csv", [["Biopsies"], [], header, *decimal_commas], ";", "utf-8-sig")
+    write(folder / "c.csv", [[cell.upper() for cell in row[::-1]] for row in (header, *c)])
+    for row in d:
+        row[generator.integers(len(header) - 1)] = "N/A"
+    write(folder / "d.csv", [header, *d], "\t", "utf-16")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

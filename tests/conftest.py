@@ -1,0 +1,55 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+import torch
+from hypothesis import settings
+
+import fedledger  # noqa: F401  It chooses the Keccak library.
+
+pytest.register_assert_rewrite("support", "scripted")
+
+from support import ROOT, Kubo, devnet  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The soak tests run only when named."""
+    if collection_path.name == "soak" and not any("soak" in name for name in config.args):
+        return True
+    return None
+
+
+@pytest.fixture(scope="session")
+def default_run(tmp_path_factory, worker_id):
+    """The folder of `fedledger devnet` with no options. Tests must not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "default-run"
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            devnet(folder)
+    return folder
+
+
+@pytest.fixture
+def run_copy(default_run, tmp_path):
+    return Path(shutil.copytree(default_run, tmp_path / "run"))
+
+
+@pytest.fixture
+def kubo(tmp_path):
+    with Kubo(tmp_path / "kubo").daemon() as node:
+        yield node
+
+
+@pytest.fixture
+def sites(tmp_path):
+    script = ROOT / "examples/hospitals/make_sites.py"
+    subprocess.run([sys.executable, script, tmp_path / "sites"], check=True)
+    return sorted((tmp_path / "sites").iterdir())

@@ -1,0 +1,138 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from safetensors.torch import load_file, save_file
+from support import ROOT, cli
+
+from fedledger import Federation, FedledgerError
+from node.chain.abi import federation_abi
+from node.chain.rpc import unhex
+from p2p.cid import Cid
+from p2p.manifest import Manifest
+from p2p.store import DiskStore
+
+
+def blob_of_round_3(run, kind):
+    """The blob's CID, and the files of its manifest and of its last shard."""
+    round_, store = Federation.open(run).round(3), DiskStore(run / "blocks")
+    root = Cid.parse(round_.model if kind == "model" else round_.updates[2].manifest)
+    shard = Manifest.decode(store.get(root)).shards[-1]
+    return str(root), {"manifest": store.path(root), "shard": store.path(shard)}
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-1] ^= 1
+    path.write_bytes(data)
+
+
+def rewrite_event(run, name, edit):
+    """Change the logs of the first transaction that has such an event with a long body."""
+    with closing(sqlite3.connect(run / "chain.sqlite")) as database, database:
+        for row, text in database.execute("SELECT rowid, receipt FROM transactions").fetchall():
+            receipt = json.loads(text)
+            for log in receipt["logs"]:
+                body = unhex(log["data"])
+                if (
+                    len(body) > 128
+                    and federation_abi().decode_event(unhex(log["topics"][0]), body)[0] == name
+                ):
+                    edit(receipt["logs"], log)
+                    database.execute(
+                        "UPDATE transactions SET receipt = ? WHERE rowid = ?",
+                        (json.dumps(receipt), row),
+                    )
+                    return
+
+
+def bump_last_word(_, log):
+    log["data"] = log["data"][:-1] + ("1" if log["data"][-1] != "1" else "2")
+
+
+def test_an_untouched_run_verifies_every_aggregate_and_payout(default_run):
+    report = json.loads(cli("audit", "--dir", default_run, "--json").stdout)
+    assert report["result"] == "verified"
+    assert report["checked"] == {"committees": 10, "payouts": 80, "blobs": 91, "aggregates": 10}
+
+
+def test_without_the_key_all_but_the_aggregates_is_checked(run_copy, tmp_path):
+    Federation.open(run_copy).export(tmp_path / "model.safetensors", round=4)
+    (run_copy / "federation.key").unlink()
+    report = Federation.open(run_copy).audit(tmp_path / "model.safetensors")
+    assert (report.result, report.model.round, report.checked["aggregates"]) == ("verified", 4, 0)
+    assert "needs the key" in report.not_proved[-1]
+
+
+@pytest.mark.parametrize("kind", ["update", "model"])
+@pytest.mark.parametrize("block", ["manifest", "shard"])
+def test_an_altered_or_lost_block_is_found_with_its_round_and_blob(run_copy, kind, block):
+    root, files = blob_of_round_3(run_copy, kind)
+    for damage, result in ((flip_a_bit, "discrepancy"), (lambda path: path.unlink(), "unchecked")):
+        damage(files[block])
+        report = Federation.open(run_copy).audit()
+        assert [(one.kind, one.round, one.blob) for one in report.findings] == [(result, 3, root)]
+
+
+def test_exit_statuses(run_copy, tmp_path):
+    root, files = blob_of_round_3(run_copy, "update")
+    flip_a_bit(files["shard"])
+    assert f"round 3, blob {root}" in cli("audit", "--dir", run_copy, status=1).stdout
+    files["shard"].unlink()
+    assert f"round 3, blob {root}" in cli("audit", "--dir", run_copy, status=2).stdout
+    assert "holds no federation" in cli("audit", "--dir", tmp_path / "nowhere", status=2).stderr
+
+
+def test_a_model_file_is_traced_to_its_round_or_refused(default_run, tmp_path):
+    path, federation = tmp_path / "model.safetensors", Federation.open(default_run)
+    federation.export(path, round=7)
+    tensors = load_file(path)
+    save_file(dict(reversed(tensors.items())), path)
+    assert "model of round 7" in cli("audit", "--dir", default_run, "--model", path).stdout
+    tensors["0.bias"][0] += 1e-6
+    save_file(tensors, path)
+    assert (
+        "not a model of this federation"
+        in cli("audit", "--dir", default_run, "--model", path, status=1).stdout
+    )
+    for content in (b"", b"not tensors at all"):
+        path.write_bytes(content)
+        assert federation.audit(path).result == "discrepancy"
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [
+        ("Settled", "payouts to 0x"),
+        ("Judged", "verdicts"),
+        ("Revealed", "committed to"),
+        ("Drawn", "seed draws"),
+    ],
+)
+def test_an_altered_event_is_found(run_copy, event, message):
+    rewrite_event(run_copy, event, bump_last_word)
+    finding = Federation.open(run_copy).audit().findings[0]
+    assert (finding.kind, finding.round) == ("discrepancy", 1)
+    assert message in finding.message
+
+
+def test_a_dropped_event_is_found(run_copy):
+    rewrite_event(run_copy, "Settled", lambda logs, log: logs.remove(log))
+    with pytest.raises(FedledgerError, match="events that the contract counts"):
+        Federation.open(run_copy).audit()
+
+
+def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "run-1.tar.xz", tmp_path, filter="data")
+    federation = Federation.open(tmp_path / "run")
+    federation.export(tmp_path / "model.safetensors")
+    report = federation.audit(tmp_path / "model.safetensors")
+    assert (report.result, report.model.round, report.checked["aggregates"]) == ("verified", 2, 2)
+    assert (
+        "Claimed"
+        in cli(
+            "claim", "--dir", tmp_path / "run", "--key", tmp_path / "run/keys/peer-0.json"
+        ).stdout
+    )

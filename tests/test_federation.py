@@ -1,0 +1,278 @@
+"""Real federations: node processes, anvil and Kubo."""
+
+import json
+import shutil
+import stat
+import subprocess
+import threading
+
+import pytest
+import requests
+from consortium import NAMES, Consortium
+from proxies import https_proxy, self_signed
+from support import (
+    ENVIRONMENT,
+    ROOT,
+    TINY_TASK,
+    anvil,
+    cli,
+    contracts,
+    eventually,
+    free_port,
+    give_coins,
+    web3_at,
+    write_task,
+)
+
+import fedledger
+from fedledger import Federation, FedledgerError, Key, NodeConfig
+
+
+def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_and_a_fifth_party(
+    tmp_path, sites, kubo
+):
+    tunnels, ports = [], [free_port() for _ in range(3)]
+    certificate, tls_key = self_signed(tmp_path, "a.test")
+    with (
+        anvil("--block-time", 0.25) as url,
+        https_proxy(tunnels) as proxy,
+        Consortium(tmp_path, url) as hospitals,
+    ):
+        hospitals.found(lambda owner: give_coins(url, owner), "--rounds", 3, "--confirmations", 1)
+        tls = ("--url", f"wss://a.test:{ports[0]}", "--tls-cert", certificate, "--tls-key", tls_key)
+        own = {
+            "a": ("--listen", f"127.0.0.1:{ports[0]}", *tls),
+            "b": ("--listen", f"127.0.0.1:{ports[1]}"),
+            "c": ("--port", ports[2]),
+        }
+        for name in NAMES:
+            hospitals.options[name] = ("--ipfs", kubo.url, *own.get(name, ()))
+            hospitals.environments[name] = ENVIRONMENT | {
+                "HTTPS_PROXY": proxy,
+                "SSL_CERT_FILE": str(certificate),
+            }
+        assert "FAIL" not in hospitals.run("d", *hospitals.node_command("d"), "--check")
+        assert {peer["status"] for peer in hospitals.status()["peers"]} == {"admitted"}
+
+        for name in NAMES:
+            hospitals.start(name)
+        eventually(
+            lambda: (
+                "round 1: scored" in hospitals.log("b") or '"phase": "reveal"' in hospitals.log("b")
+            )
+        )
+        hospitals.kill("b")
+        assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
+        assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text
+        hospitals.start("b")
+        hospitals.finish(200)
+
+        view = hospitals.status()
+        assert (view["ending"], view["round"]) == ("rounds done", 3)
+        assert set(tunnels) == {f"a.test:{ports[0]}"}
+        hospitals.claim_and_leave()
+        _, token = contracts(web3_at(url), view["address"], view["token"])
+        for peer in view["peers"]:
+            assert token.balanceOf(peer["address"]).call() == int(view["stake"]) + int(
+                peer["rewards"]
+            )
+            assert int(peer["rewards"]) > 0
+        kubo("repo", "gc")
+        report = hospitals.audit_as_fifth_party(kubo.url)
+        assert (report["result"], report["checked"]["aggregates"]) == ("verified", 3)
+        keyless = hospitals.run("fifth", "audit", "--invite", "a.invite", "--ipfs", kubo.url)
+        assert "needs the key" in keyless
+        hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
+
+    assert json.loads((tmp_path / "d" / "benefit.json").read_text())["federated"]["metric"] > 0.8
+    secrets = [
+        (tmp_path / "a" / "federation.key").read_bytes().hex(),
+        ENVIRONMENT["FEDLEDGER_PASSPHRASE"],
+    ]
+    assert not any(secret in hospitals.log("a") for secret in secrets)
+    assert json.loads(hospitals.log("a").splitlines()[0])["level"] == "info"
+    for name in ("a.key", "a.invite", "a/federation.key", "owner/federation.key"):
+        assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
+
+
+@pytest.fixture
+def chain():
+    with anvil() as url:
+        yield url
+
+
+def create(folder, url, task, **options):
+    owner = Key.generate()
+    give_coins(url, owner.address)
+    return owner, Federation.create(task, folder / "owner", rpc=url, key=owner, **options)
+
+
+def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, chain):
+    task = write_task(tmp_path / "task", TINY_TASK)
+    deadlines = {f"{phase}_seconds": 6 for phase in ("submit", "score")}
+    owner, federation = create(tmp_path, chain, task, settings={"rounds": 8, **deadlines})
+    keys = {name: Key.generate() for name in ("a", "b", "dead", "c", "late")}
+    with Consortium(tmp_path, chain) as members:
+        for name, key in keys.items():
+            federation.admit(
+                owner, key.card, tmp_path / f"{name}.invite", name=name, weight=1, fund="1"
+            )
+            key.save(tmp_path / f"{name}.key", ENVIRONMENT["FEDLEDGER_PASSPHRASE"])
+            (tmp_path / "sites").mkdir(exist_ok=True)
+            (tmp_path / "sites" / f"{name}.csv").touch()
+            members.options[name] = ("--listen", "127.0.0.1:0")
+        for name in list(keys)[:4]:
+            members.start(name)
+        eventually(lambda: '"phase": "submit"' in members.log("dead"))
+        eventually(lambda: federation.status().round > 1 and federation.status().phase == "submit")
+        members.kill("dead")
+        del members.nodes["dead"]
+        members.start("late")
+        members.finish(200)
+
+    peers = {peer.name: peer for peer in federation.peers()}
+    assert peers["dead"].status == "dormant"
+    assert peers["late"].rewards > 0
+    assert federation.rewards(keys["late"].address).history[0].round > 2
+    assert [peer.slashed for name, peer in peers.items() if name != "dead"] == [0] * 4
+    web3, (contract, _) = (
+        web3_at(chain),
+        contracts(web3_at(chain), federation.address, federation.status().token),
+    )
+    calls = [
+        tx
+        for n in range(web3.eth.block_number + 1)
+        for tx in web3.eth.get_block(n, True).transactions
+    ]
+    advance = contract.advance().selector
+    closed = [
+        tx
+        for tx in calls
+        if tx.input.to_0x_hex() == advance and web3.eth.get_transaction_receipt(tx.hash).status
+    ]
+    assert 1 <= len(closed) <= 2
+
+
+def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain):
+    task = write_task(tmp_path / "task", TINY_TASK, "rounds = 1\nmin_members = 2")
+    owner, first = create(tmp_path / "first", chain, task)
+    token = first.status().token
+    federation = Federation.create(
+        task, tmp_path / "owner", rpc=chain, key=owner, token=token.lower()
+    )
+    keys, benefits = [Key.generate(), Key.generate()], []
+
+    def member(number):
+        invite = tmp_path / f"{number}.invite"
+        config = NodeConfig(
+            invite=invite, task=task, dir=tmp_path / str(number), listen="127.0.0.1:0", holdout=task
+        )
+        benefits.append(fedledger.run_node(config, keys[number]))
+
+    for number, key in enumerate(keys):
+        federation.admit(
+            owner,
+            key.card,
+            tmp_path / f"{number}.invite",
+            name="[red]x",
+            weight=1 + 2 * number,
+            fund="1",
+        )
+    threads = [threading.Thread(target=member, args=(number,), daemon=True) for number in (0, 1)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(90)
+    assert [benefit.holdout_samples for benefit in benefits] == [600, 600]
+    assert federation.status().token == token
+    assert [federation.claim(key) for key in keys] == [250 * 10**18, 750 * 10**18]
+    assert "[red]x" in cli("status", "--dir", tmp_path / "owner").stdout
+
+
+def test_a_fee_on_transfer_token_is_refused(tmp_path, chain):
+    (forge,) = ROOT.glob("contracts/node_modules/@foundry-rs/forge-*/bin/forge")
+    inspect = [forge, "inspect", "test/FeeToken.sol:FeeToken", "bytecode"]
+    code = subprocess.run(
+        inspect, cwd=ROOT / "contracts", capture_output=True, text=True, check=True
+    ).stdout
+    web3, owner = web3_at(chain), Key.generate()
+    rich = {"from": web3.eth.accounts[0]}
+    deployed = web3.eth.wait_for_transaction_receipt(
+        web3.eth.send_transaction(rich | {"data": code.strip()})
+    )
+    contracts(web3, None, deployed.contractAddress)[1].transfer(owner.address, 10**24).transact(
+        rich
+    )
+    give_coins(chain, owner.address)
+    task = write_task(tmp_path / "task", TINY_TASK)
+    with pytest.raises(FedledgerError, match="fee-on-transfer"):
+        Federation.create(
+            task, tmp_path / "owner", rpc=chain, key=owner, token=deployed.contractAddress
+        )
+    assert not (tmp_path / "owner").exists()
+
+
+def test_each_fault_is_named_before_anything_is_staked(tmp_path, chain, sites):
+    fedledger.init_task(tmp_path / "task", sites[0], "diagnosis")
+    owner, federation = create(
+        tmp_path, chain, tmp_path / "task", settings={"submit_seconds": 1, "epochs": 300}
+    )
+    key, invite = Key.generate(), tmp_path / "a.invite"
+    federation.admit(owner, key.card, invite, name="a", weight=1)
+    assert (tmp_path / "owner" / "federation.key").read_bytes() not in invite.read_bytes()
+
+    def config(**changes):
+        return NodeConfig(
+            **{"invite": invite, "task": tmp_path / "task", "data": sites[0], "dir": tmp_path / "a"}
+            | changes
+        )
+
+    failed = {
+        check.name: check.detail
+        for check in fedledger.check_node(config(), key)
+        if not check.passed
+    }
+    assert failed.keys() == {"gas", "stake", "training"}
+    assert "admit --fund" in failed["gas"]
+    assert "of 1 s allowed" in failed["training"]
+
+    other = shutil.copytree(tmp_path / "task", tmp_path / "other")
+    (other / "task.py").write_text("raise SystemExit('this must never run')")
+    renamed, unseen, altered = (
+        tmp_path / "renamed.csv",
+        tmp_path / "unseen.csv",
+        tmp_path / "altered.invite",
+    )
+    renamed.write_text(sites[0].read_text().replace("mean radius", "mean radios"))
+    unseen.write_text(sites[0].read_text().replace("benign", "unclear", 1))
+    altered.write_text(invite.read_text().replace('"confirmations": 0', '"confirmations": 9'))
+    for message, changes in {
+        "'task.py' differs": {"task": other},
+        "no column 'mean radius'; is it 'mean radios'": {"data": renamed},
+        r"line \d+, column 'diagnosis': 'unclear' is not among": {"data": unseen},
+        "invite was altered": {"invite": altered},
+        "no answer from": {"rpc": f"http://127.0.0.1:{free_port()}"},
+        "give the address to dial": {"listen": "0.0.0.0:0"},
+        "too little of chain 31337's coin": {},
+    }.items():
+        with pytest.raises(FedledgerError, match=message):
+            fedledger.run_node(config(**changes), key)
+    with pytest.raises(FedledgerError, match="the invite is for"):
+        fedledger.run_node(config(), Key.generate())
+    with pytest.raises(FedledgerError, match="not a whole member card"):
+        federation.admit(owner, key.card[:-2], invite, name="a", weight=1)
+    with pytest.raises(FedledgerError, match="not the federation's owner"):
+        federation.admit(key, Key.generate().card, tmp_path / "b.invite", name="b", weight=1)
+    assert [(peer.status, peer.stake) for peer in federation.peers()] == [("admitted", 0)]
+
+
+def test_a_key_is_a_standard_keystore_and_is_never_overwritten(tmp_path):
+    path = tmp_path / "my.key"
+    card = cli("key", path).stdout
+    assert cli("key", path).stdout == card
+    secret = web3_at("").eth.account.decrypt(path.read_text(), ENVIRONMENT["FEDLEDGER_PASSPHRASE"])
+    assert card.startswith(web3_at("").eth.account.from_key(secret).address)
+    with pytest.raises(FedledgerError, match="wrong passphrase"):
+        Key.load(path, "another")
+    with pytest.raises(FedledgerError, match="already exists"):
+        Key.generate().save(path, "x")

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TINY_TASK, write_task
+
+from devnet.partition import MIN_SAMPLES, Partition
+from incentives.shapley import exact_shapley, path_shapley
+from node.errors import DataError
+from node.learning.aggregate import first_model
+from node.learning.codec import decode_update, encode_update
+from node.learning.data import Epoch, Holdings, Samples
+from node.learning.learner import Learner
+from node.learning.network import Network
+from node.learning.objective import Objective
+from node.learning.scoring import Game
+from node.learning.task import Task, find_task, task_files
+from node.settings import Settings, load_settings
+
+
+def test_exact_shapley_of_the_glove_game():
+    values = exact_shapley(3, lambda players: float(0 in players and len(players) > 1))
+    assert values == pytest.approx([2 / 3, 1 / 6, 1 / 6])
+
+
+def test_points_are_added_until_the_values_sum_to_the_gain():
+    asked = []
+
+    def gradient(t):
+        asked.append(t)
+        return np.array([-7 * t**6])
+
+    assert path_shapley(gradient, lambda mean: mean, gain=1.0) == pytest.approx([1.0])
+    assert len(asked) == 2 + 4
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
+    task = Task(find_task("digits"))
+    network, settings = Network(task, seed), load_settings(task.folder, {})
+    data, shared = (Samples.load(task, hook, None) for hook in ("load_data", "load_shared"))
+    schema = network.schema
+    base, _ = first_model(schema, network.read(schema.travelling))
+    parts = Partition.parse("dirichlet:0.5").deal(len(data), data.classes, 9, seed)
+    learners = [
+        Learner(network, settings, Holdings.of(data.take(p), None, settings)) for p in parts
+    ]
+    trained = [learner.train(base.tensors, seed) for learner in learners] + [base.tensors]
+    trained[0] = {name: 2 * base.tensors[name] - value for name, value in trained[0].items()}
+    updates = [
+        decode_update(schema, base.tensors, encode_update(schema, base.tensors, one))
+        for one in trained
+    ]
+    game, objective = Game(network, base, updates, [*map(len, parts), 100]), Objective(network)
+    values, start = game.values(objective, shared, 64)
+
+    def worth(players):
+        moved = {name: tensor.copy() for name, tensor in base.tensors.items()}
+        for player in players:
+            for name, scale in updates[player].scales.items():
+                moved[name] += game.factors[player] * scale * updates[player].levels[name]
+        network.write(moved)
+        return start - objective.evaluate([shared], 1000)[0]
+
+    exact = exact_shapley(10, worth)
+    assert np.linalg.norm(values - exact) < 0.02 * np.linalg.norm(exact)
+    assert values[0] < 0
+    assert values[-1] == 0
+
+
+def test_a_member_with_the_federations_own_class_shares_trains_on_the_plain_loss(tmp_path):
+    network = Network(Task(write_task(tmp_path / "task", TINY_TASK)), 0)
+    batch, classes = (torch.ones(2, 4), torch.tensor([0, 1])), np.repeat([0, 1], [899, 99])
+    plain = Objective(network)(batch).item()
+    assert Objective(network, classes, (9, 1))(batch).item() == pytest.approx(plain)
+    logits = network.module(batch[0]) + torch.tensor([0.9, 0.1]).log()
+    adjusted = torch.nn.functional.cross_entropy(logits, batch[1]).item()
+    assert Objective(network, classes, (1, 1))(batch).item() == pytest.approx(adjusted)
+
+
+def test_a_class_beyond_the_models_outputs_is_named(tmp_path):
+    network = Network(Task(write_task(tmp_path / "task", TINY_TASK)), 0)
+    with pytest.raises(DataError, match="class 2"):
+        Objective(network, np.array([1, 2]), (1, 1))((torch.ones(2, 4), torch.tensor([1, 2])))
+
+
+def test_mixed_precision_computes_in_bfloat16_and_keeps_float32_weights(tmp_path):
+    task = Task(write_task(tmp_path / "task", TINY_TASK))
+    network, seen = Network(task, 0), set()
+    network.module.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
+    holdings = Holdings.of(Samples.load(task, "load_data", None), None, Settings())
+    learner = Learner(network, Settings(epochs=3), holdings, mixed_precision=True)
+    first = network.read(network.schema.travelling)
+    trained = learner.train(first, 0)
+    assert seen == {torch.bfloat16}
+    assert trained["weight"].dtype == np.float32
+    assert learner.measure(trained)[0] < learner.measure(first)[0]
+
+
+@given(st.integers(2, 200), st.integers(2, 70))
+def test_an_epoch_has_every_sample_once_and_no_batch_of_one(size, batch_size):
+    samples = Samples(torch.utils.data.TensorDataset(torch.arange(size)), np.arange(size))
+    epoch = Epoch(samples, batch_size, torch.device("cpu"), np.random.default_rng(0))
+    batches = [batch[0].tolist() for batch in epoch]
+    assert sorted(row for batch in batches for row in batch) == list(range(size))
+    assert len(batches) == len(epoch)
+    assert min(map(len, batches)) > 1
+
+
+@given(
+    st.sampled_from(["iid", "dirichlet:0.01", "dirichlet:5", "labels:2"]),
+    st.integers(5, 40),
+    st.integers(0, 99),
+)
+def test_a_partition_deals_each_sample_once_and_leaves_nobody_short(text, peers, seed):
+    classes = np.arange(1000) % 10
+    parts = Partition.parse(text).deal(1000, classes, peers, seed)
+    assert sorted(np.concatenate(parts)) == list(range(1000))
+    assert min(map(len, parts)) >= MIN_SAMPLES
+    if text == "labels:2":
+        assert {len(set(classes[part])) for part in parts} == {2}
+
+
+def test_the_task_hash_ignores_line_endings_and_data_but_not_code_or_assets(tmp_path):
+    folder = write_task(tmp_path / "task", TINY_TASK)
+    before = task_files(folder)
+    (folder / "task.py").write_bytes(TINY_TASK.replace("\n", "\r\n").encode())
+    (folder / "patients.csv").write_text("private")
+    assert task_files(folder) == before
+    (folder / "assets").mkdir()
+    (folder / "assets" / "shared.csv").write_text("1")
+    (folder / "helper.py").write_text("")
+    assert task_files(folder).keys() - before.keys() == {"assets/shared.csv", "helper.py"}

@@ -1,0 +1,178 @@
+"""Overlays on real loopback sockets."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import networkx as nx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from node.keys import Key, OverlayIdentity
+from node.ports import listen, url_of
+from p2p import wire
+from p2p.cid import Cid
+from p2p.errors import BlockMissingError, MalformedError
+from p2p.mesh import overlay_url
+from p2p.overlay import Overlay
+from p2p.store import DiskStore
+from p2p.topology import Plan
+
+ROOT = Cid.of(b"a blob's root")
+
+
+class Host:
+    def __init__(self, folder, number, listens=True, identity=None):
+        self.identity = identity or OverlayIdentity(Key(bytes([number + 1]) * 32), "test")
+        self.address, self.store = self.identity.address, DiskStore(folder / str(number))
+        self.overlay = Overlay(self.identity, self.store, patience=3)
+        self.listener = listen("127.0.0.1", 0) if listens else None
+        self.url = url_of(self.listener, "ws") if listens else ""
+
+    def start(self, urls):
+        self.overlay.mesh.set_roster(urls, set(urls))
+        self.task = asyncio.create_task(self.overlay.mesh.run(self.listener, None))
+
+    async def stop(self):
+        self.task.cancel()
+        await asyncio.gather(self.task, return_exceptions=True)
+
+    def hold(self, *blocks):
+        for block in blocks:
+            self.store.put(Cid.of(block), block)
+        return [Cid.of(block) for block in blocks]
+
+    async def fetch(self, cids, *holders):
+        return await self.overlay.fetch(ROOT, cids, lambda: [host.address for host in holders])
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def network(folder, listeners, dial_only=0):
+    hosts = [Host(folder, n, n < listeners) for n in range(listeners + dial_only)]
+    urls = {host.address: host.url for host in hosts}
+    for host in hosts:
+        host.start(urls)
+    try:
+        plan = Plan(urls)
+        await until(
+            lambda: all(h.overlay.gossip.neighbours == plan.neighbours(h.address) for h in hosts)
+        )
+        yield hosts
+    finally:
+        for host in hosts:
+            await host.stop()
+
+
+@pytest.mark.parametrize("size", [2, 3, 10, 100, 600])
+def test_the_topology_is_connected_and_has_no_hub(size):
+    graph = Plan({f"member {n}": "ws://host:1" for n in range(size)}).graph
+    assert nx.is_connected(graph)
+    assert max(degree for _, degree in graph.degree) <= 5
+    assert nx.eccentricity(graph, "member 0") <= 9
+
+
+def test_members_that_only_dial_out_reach_each_other_through_relays(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 8, dial_only=2) as hosts:
+            *relays, author, reader = hosts
+            block = bytes(1 << 20)
+            assert await reader.fetch(author.hold(block), author) == [block]
+            assert reader.store.get(Cid.of(block)) == block
+            assert any(relay.overlay.bytes_served for relay in relays)
+
+    asyncio.run(scenario())
+
+
+def test_announced_holders_each_supply_part_of_a_blob(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 3) as (reader, *holders):
+            blocks = [bytes([n]) * 1000 for n in range(8)]
+            for holder in holders:
+                cids = holder.hold(*blocks)
+                holder.overlay.announce([ROOT])
+            await until(lambda: len(reader.overlay.gossip.holders(str(ROOT))) == 2)
+            assert await reader.fetch(cids) == blocks
+            assert [holder.overlay.bytes_served for holder in holders] == [4000, 4000]
+
+    asyncio.run(scenario())
+
+
+def test_the_overlay_heals_when_all_of_a_members_neighbours_go(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 12) as (cut_off, *others):
+            gone = cut_off.overlay.gossip.neighbours
+            for host in others:
+                if host.address in gone:
+                    await host.stop()
+            for number, host in enumerate(h for h in others if h.address not in gone):
+                block = bytes([number]) * 100
+                assert await host.fetch(cut_off.hold(block), cut_off) == [block]
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("pretends", [False, True])
+def test_an_outsider_gets_nothing_under_its_own_name_or_a_members(tmp_path, pretends):
+    async def scenario():
+        async with network(tmp_path, 2) as (holder, member):
+
+            class Pretender(OverlayIdentity):
+                address = member.address
+
+            kind = Pretender if pretends else OverlayIdentity
+            outsider = Host(tmp_path, 9, False, kind(Key(b"\x77" * 32), "test"))
+            outsider.start({holder.address: holder.url, outsider.address: ""})
+            with pytest.raises(BlockMissingError):
+                await outsider.fetch(holder.hold(b"secret"), holder)
+            await outsider.stop()
+            assert holder.overlay.bytes_served == 0
+
+    asyncio.run(scenario())
+
+
+def test_a_member_that_serves_a_wrong_block_is_dropped_and_another_asked(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 3) as (reader, liar, honest):
+            liar.store.get = lambda cid: b"something else"
+            assert await reader.fetch(honest.hold(b"block"), liar, honest) == [b"block"]
+            await until(lambda: reader.overlay.gossip.neighbours == {honest.address})
+
+    asyncio.run(scenario())
+
+
+def test_a_forged_announcement_is_not_believed(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 3) as (reader, forger, victim):
+            draft = wire.Announcement("holds", victim.address, 1, [str(ROOT)], b"")
+            signature = forger.identity.sign(draft.statement())
+            link = next(x for x in forger.overlay.gossip.links if x.peer == reader.address)
+            link.post(wire.Announcement("holds", victim.address, 1, [str(ROOT)], signature))
+            await until(lambda: forger.address not in reader.overlay.gossip.neighbours)
+            assert reader.overlay.gossip.holders(str(ROOT)) == []
+
+    asyncio.run(scenario())
+
+
+@given(st.integers(0, 60), st.binary(max_size=4))
+def test_a_damaged_frame_is_refused_or_is_a_message(start, patch):
+    frame = bytearray(wire.encode(wire.Want(7, bytes(ROOT), ["a", "b"])))
+    frame[start : start + len(patch)] = patch
+    try:
+        message = wire.decode(bytes(frame))
+    except MalformedError:
+        return
+    assert wire.decode(wire.encode(message)) == message
+
+
+@pytest.mark.parametrize(
+    "url", ["http://host:1", "ws://", "ws://u:p@host:1", "ws://0.0.0.0:1", "ws://h:x"]
+)
+def test_only_plain_websocket_addresses_are_dialled(url):
+    with pytest.raises(MalformedError):
+        overlay_url(url)
