@@ -1,4 +1,4 @@
-"""Federated learning with no server to trust. docs/python.md describes this API."""
+"""Federated learning with no server to trust. docs/api.md describes this API."""
 
 import importlib
 import os

@@ -5,7 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -18,7 +18,7 @@ from node.benefit import Benefit, compare
 from node.chain.follower import Follower
 from node.chain.ledger import Phase, Status
 from node.chain.rpc import Rpc
-from node.concurrency import race
+from node.concurrency import at_most, race
 from node.duties import owes_reveal
 from node.errors import ChainError, ConfigError
 from node.home import Home
@@ -32,7 +32,7 @@ from node.peer import Endpoint, Peer, Workshop
 from node.ports import LOOPBACK, listen, url_of
 from node.preflight import Check, Preflight
 from node.vault import Vault
-from p2p.errors import FedledgerError
+from p2p.errors import BlockMissingError, FedledgerError
 from p2p.files import write_atomic
 from p2p.mesh import overlay_url
 
@@ -83,7 +83,9 @@ class Node:
                 None if config.port is None else stack.enter_context(listen(LOOPBACK, config.port))
             )
             home = _move_in(config, invite, key, stack)
-            locator = home.locator()
+            locator = home.locator().amended(
+                rpc=config.rpc, ipfs=config.ipfs, confirmations=config.confirmations
+            )
             store = home.store(locator.ipfs)
             invite.unpack(key, home, store)
             rpc = await stack.enter_async_context(Rpc(locator.require_rpc()))
@@ -92,6 +94,7 @@ class Node:
                 raise ChainError(
                     f"{locator.address} is not fedledger's contract; do not stake in it"
                 )
+            home.save_locator(locator)  # Only now: a mistyped address must not be remembered.
             if key.address not in follower.ledger.by_address and locator.confirmations:
                 await _await_admission(follower, key)
             vault = Vault(store.get(follower.ledger.charter), home.key(), store)
@@ -139,7 +142,13 @@ class Node:
         if stop.is_set() or ledger.phase is not Phase.ENDED or not ledger.model.round:
             return None
         first = await self.vault.read_model(self.vault.stored, ledger.models[0])
-        final = await self.vault.read_model(self.vault.stored, ledger.model)
+        try:
+            final = await self.vault.read_model(self.vault.stored, ledger.model)
+        except BlockMissingError:
+            raise BlockMissingError(
+                "the federation has ended, and no running member has its final model; "
+                "ask one to export it, or use `fedledger export --ipfs`"
+            ) from None
         log.info("training on this member's data alone, to compare")
         job = self.compute.submit(
             compare, self.learner, first.tensors, final.tensors, ledger.model.round
@@ -152,12 +161,16 @@ class Node:
         """Keep serving for a while, until the neighbours have the final model too."""
         await self.peer.finished.wait()
         ledger, gossip = self.follower.ledger, self.peer.overlay.gossip
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.vault.charter.settings.fetch_seconds):
-                while ledger.phase is Phase.ENDED and not gossip.neighbours <= {
-                    *gossip.holders(str(ledger.model.cid))
-                }:
-                    await asyncio.sleep(0.1)
+
+        async def spread() -> None:
+            expected = gossip.plan.neighbours(self.peer.membership.member.address)
+            while True:
+                await asyncio.sleep(0.2)
+                if expected | gossip.neighbours <= {*gossip.holders(str(ledger.model.cid))}:
+                    return
+
+        if ledger.phase is Phase.ENDED and ledger.model.round:
+            await at_most(self.vault.charter.settings.fetch_seconds, spread())
 
     async def _stop_safely(self, stop: asyncio.Event) -> None:
         await stop.wait()
@@ -210,20 +223,17 @@ def _endpoint(config: NodeConfig, stack: AsyncExitStack) -> Endpoint:
 
 def _move_in(config: NodeConfig, invite: Invite, key: Key, stack: AsyncExitStack) -> Home:
     invite.check_recipient(key)
-    home, locator = Home(Path(config.dir)), invite.locator
-    if home.exists:
-        locator = home.locator()
-        if (locator.chain_id, locator.address) != (invite.locator.chain_id, invite.locator.address):
-            raise ConfigError(f"{home.folder} holds another federation; name a new --dir")
-    else:
-        Home.create(home.folder)
+    home, invited = Home(Path(config.dir)), invite.locator
+    if not home.exists:
+        if not (home.folder / "blocks").is_dir():  # As a node killed right here leaves it.
+            Home.create(home.folder)
+        home.save_locator(invited)
+    if (home.locator().chain_id, home.locator().address) != (invited.chain_id, invited.address):
+        raise ConfigError(f"{home.folder} holds another federation; name a new --dir")
     try:
         stack.enter_context(filelock.FileLock(home.folder / "node.lock", timeout=0))
     except filelock.Timeout:
         raise ConfigError(f"another node is running in {home.folder}") from None
-    home.save_locator(
-        locator.amended(rpc=config.rpc, ipfs=config.ipfs, confirmations=config.confirmations)
-    )
     return home
 
 

@@ -176,7 +176,7 @@ def test_the_devnets_chain_serves_web3_refuses_bad_transactions_and_reopens(tmp_
     faults = {
         "chain id": {"chainId": 1},
         "nonce too high": {"nonce": 1},
-        "intrinsic": {"data": b"x"},
+        "Insufficient gas": {"data": b"x"},
     }
     faults |= {"insufficient funds": {"value": 10**30}, "base fee": {"gasPrice": 1}}
 

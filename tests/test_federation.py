@@ -28,7 +28,7 @@ import fedledger
 from fedledger import Federation, FedledgerError, Key, NodeConfig
 
 
-def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_and_a_fifth_party(
+def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_party(
     tmp_path, sites, kubo
 ):
     tunnels, ports = [], [free_port() for _ in range(3)]
@@ -65,10 +65,13 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_and_a_fifth_party(
         assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
         assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text
         hospitals.start("b")
+        eventually(lambda: '"round": 2, "phase": "reveal"' in hospitals.log("a"))
+        assert "error" not in web3_at(url).provider.make_request("anvil_reorg", [4, []])
         hospitals.finish(200)
 
         view = hospitals.status()
         assert (view["ending"], view["round"]) == ("rounds done", 3)
+        assert "reorganised" in hospitals.log("a")
         assert set(tunnels) == {f"a.test:{ports[0]}"}
         hospitals.claim_and_leave()
         _, token = contracts(web3_at(url), view["address"], view["token"])
@@ -191,7 +194,7 @@ def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain
 
 def test_a_fee_on_transfer_token_is_refused(tmp_path, chain):
     (forge,) = ROOT.glob("contracts/node_modules/@foundry-rs/forge-*/bin/forge")
-    inspect = [forge, "inspect", "test/FeeToken.sol:FeeToken", "bytecode"]
+    inspect = [forge, "inspect", "FeeToken", "bytecode"]
     code = subprocess.run(
         inspect, cwd=ROOT / "contracts", capture_output=True, text=True, check=True
     ).stdout

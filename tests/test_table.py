@@ -47,6 +47,7 @@ def read(folder, content, name="site.csv"):
         CLEAN.replace("1250.5", '"1,250.50"').replace(",,", ",N/A,"),
         CLEAN.replace(",", ";").replace("1250.5", "1.250,5").replace("750.5", "750,5"),
         CLEAN + "35,900,west,\n",
+        CLEAN.replace("sick\n", "sick\n(years),[mg],,\n") + "Total,2001,,1\n",
         'sick,note,ward,dose,age\nyes,"a\nb",Öst,1250.5,30\nno,,west,,50\nno,,,750.5,40',
     ],
 )

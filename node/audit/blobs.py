@@ -25,7 +25,7 @@ class BlobAudit:
         state = await self._model(record)
         for round_ in self._ledger.attempts:
             if round_.model is None:
-                for author in round_.authors:
+                for author in round_.authors if round_.sheets else ():
                     self._hashes(round_, author, required=False)
                 continue
             if round_.base != record:

@@ -19,6 +19,7 @@ MAX_NUMBERED_CLASSES = 10
 _IDENTIFIER = re.compile(
     r"\b(id|mrn|index|unnamed|identifier)\b|^(patient|record|row|case) ?(id|no|number)"
 )
+_DATE_HEADING = re.compile(r"^(date|dob)\b|\b(date|timestamp)$")
 _DATE = re.compile(
     r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d|\d.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d"
@@ -89,10 +90,13 @@ def _why_useless(sheet: Sheet, numbers: Numbers, key: str) -> str | None:
         return "it is empty"
     if _IDENTIFIER.search(key) or (numeric and _counts_up(sheet.columns[key])):
         return "it looks like an identifier"
+    dated = sum(count for value, count in counts.items() if _DATE.search(value)) > filled / 2
+    if _DATE_HEADING.search(key) or (dated and not numeric):
+        return "it holds dates; give an age or a duration instead"
     if numeric:
         return None
-    if sum(count for value, count in counts.items() if _DATE.search(value)) > filled / 2:
-        return "it holds dates; give an age or a duration instead"
+    if len(counts) == 1 and filled == len(sheet.lines):
+        return "it has only one value here"
     if len(counts) > min(MAX_CATEGORIES, max(filled / 2, 2)):
         return "it looks like names or free text"
     return None

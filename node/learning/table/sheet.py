@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from node.errors import DataError
 MAX_BYTES = 2 << 30
 HEADER_WITHIN = 100
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_UNIT = re.compile(r"([(\[].*[)\]]|-)?")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean|count):?")
 
 Row = tuple[int, list[str]]
 
@@ -71,7 +74,9 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _workbook_rows(workbook: CalamineWorkbook, name: str) -> Iterator[Row]:
-    for line, cells in enumerate(workbook.get_sheet_by_name(name).to_python(False), 1):
+    for line, cells in enumerate(
+        workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(False), 1
+    ):
         yield line, [str(cell) for cell in cells]
 
 
@@ -93,6 +98,7 @@ def _best(path: Path, readings: list[tuple[Iterator[Row], bool]], known: Collect
         if key and keys.count(key) > 1:
             raise DataError(f"{path} has two columns named {key!r}; rename one")
     rows = list(_records(path, keys, (*start[1 - position :], *rest)))
+    rows = _without_units_and_totals(rows)
     return Sheet(
         path,
         {key: cell.strip() for key, cell in zip(keys, header, strict=True) if key},
@@ -117,3 +123,15 @@ def _records(path: Path, keys: list[str], rows: Iterable[Row]) -> Iterator[Row]:
                 "a separator or a quote is missing or too many"
             )
         yield line, cells
+
+
+def _without_units_and_totals(rows: list[Row]) -> list[Row]:
+    """A first row that is all in brackets gives units; last rows may sum the others up."""
+    if rows and all(_UNIT.fullmatch(cell.strip()) for cell in rows[0][1]):
+        rows = rows[1:]
+    while rows:
+        index, word = next((n, fold(cell)) for n, cell in enumerate(rows[-1][1]) if cell.strip())
+        if not _TOTAL.fullmatch(word) or any(fold(cells[index]) == word for _, cells in rows[:-1]):
+            break
+        rows = rows[:-1]
+    return rows
