@@ -1,20 +1,25 @@
 """The devnet's peers: their names, keys, data and behaviour."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+import torch
 
 from devnet.options import Options
 from devnet.partition import Partition
 from node.errors import DataError
 from node.keys import Key
 from node.learning.data import Holdings, Samples, load_shared, with_class_shares
+from node.learning.network import seed_everything, to_numpy
 from node.learning.task import Task
 from node.settings import MAX_WEIGHT, Settings
 
 TEST_SHARE = 0.2
 MAX_TEST_SAMPLES = 10_000
+FINGERPRINT_SAMPLES = 32
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Cast:
 
     @classmethod
     def assemble(cls, options: Options, task: Task, settings: Settings) -> Self:
+        seed_everything(options.seed)
         paths: Sequence[Path | None] = options.data or [None]
         sources = [Samples.load(task, "load_data", path) for path in paths]
         if task.hook("load_test"):
@@ -66,9 +72,31 @@ class Cast:
             roles.append(Role(name, options.key(name), behaviour, holdings, weight))
         return cls(roles, test, settings)
 
+    def fingerprint(self) -> str:
+        """A hash of some of each peer's samples, which only a holder of the data can compute."""
+        seed_everything(0)
+        hasher = hashlib.sha256()
+        for role in self.roles:
+            batch, _ = next(role.holdings.train.chunks(FINGERPRINT_SAMPLES))
+            for tensor in _tensors_in(batch):
+                hasher.update(to_numpy(tensor).tobytes())
+        return hasher.hexdigest()
+
     def spread(self, workers: int) -> list[list[Role]]:
         """Largest first, each to the worker with the least to do."""
         loads: list[list[Role]] = [[] for _ in range(workers)]
         for role in sorted(self.roles, key=lambda role: -role.weight):
             min(loads, key=lambda load: sum(other.weight for other in load)).append(role)
         return loads
+
+
+def _tensors_in(batch: object) -> Iterator[torch.Tensor]:
+    if isinstance(batch, torch.Tensor):
+        yield batch.to_dense()
+    elif isinstance(batch, list | tuple):
+        for part in batch:
+            yield from _tensors_in(part)
+    elif isinstance(batch, Mapping):
+        yield from _tensors_in(list(batch.values()))
+    elif hasattr(batch, "__dict__"):
+        yield from (part for part in vars(batch).values() if isinstance(part, torch.Tensor))

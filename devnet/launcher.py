@@ -19,18 +19,16 @@ from devnet.observer import Observer, Progress
 from devnet.options import Options
 from devnet.report import DevnetReport, PeerResult
 from devnet.worker import Crashed, Worker
+from node.accounts import fund_budget
 from node.api import views
-from node.chain.abi import federation_abi
-from node.chain.contract import Contract
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger
 from node.chain.rpc import Rpc
 from node.chain.sender import Sender
-from node.charter import contract_rules
 from node.concurrency import race
 from node.errors import ConfigError
-from node.founding import OWN_TOKEN_DECIMALS, Draft
-from node.home import Home, Locator
+from node.founding import Draft
+from node.home import Home
 from node.learning.network import Network
 from node.learning.task import Task, find_task
 from node.settings import Settings
@@ -49,6 +47,9 @@ class Launcher:
         self._cast = Cast.assemble(options, self._task, settings)
         self._network = Network(self._task, options.seed)
         self._owner = options.key("owner")
+        with self._task.running("reading its samples"):
+            # The seed is no secret, and with --ipfs the blobs may be public.
+            self._blob_key = options.secret(f"blobs {self._cast.fingerprint()}")
         self._observer: Observer | None = None
         threadpoolctl.threadpool_limits(1)
 
@@ -105,7 +106,7 @@ class Launcher:
     ) -> None:
         options, cast = self._options, self._cast
         store = home.store(options.ipfs)
-        draft = Draft.prepare(home, store, self._network, cast.settings, options.secret("blobs"))
+        draft = Draft.prepare(home, store, self._network, cast.settings, self._blob_key)
         accounts = [self._owner.address, *(role.key.address for role in cast.roles)]
         async with AsyncExitStack() as stack:
             url = options.rpc or await stack.enter_async_context(
@@ -114,11 +115,10 @@ class Launcher:
             rpc = await stack.enter_async_context(Rpc(url))
             if options.rpc:
                 await _fund(rpc, accounts)
-            locator = await self._found(home, rpc, draft)
+            follower = await self._found(home, rpc, draft)
             for pipe in pipes:
                 with suppress(BrokenPipeError):
-                    pipe.send(locator.amended(rpc=url))
-            follower = await Follower.start(rpc, locator)
+                    pipe.send(follower.locator.amended(rpc=url))
             observer = self._observer = Observer(follower, self._progress)
 
             async def rounds() -> None:
@@ -141,11 +141,11 @@ class Launcher:
 
             await race(follower.run(), rounds(), _serve(follower, listener))
 
-    async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Locator:
+    async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Follower:
         owner, options = Sender(rpc, self._owner), self._options
-        locator, token = await draft.deploy(owner, None)
-        federation = Contract(rpc, federation_abi(), locator.address)
-        stake = contract_rules(self._cast.settings, OWN_TOKEN_DECIMALS)["stake"]
+        follower = await Follower.start(rpc, await draft.deploy(owner, None))
+        await fund_budget(follower, owner)
+        federation, token, stake = follower.contract, follower.token, follower.ledger.rules["stake"]
         keys = home.folder / "keys"
         self._owner.save(keys / "owner.json", "")
         for role in self._cast.roles:
@@ -153,9 +153,9 @@ class Launcher:
             address = role.key.address
             await federation.write(owner, "admit", address, role.weight, role.name, gas=300_000)
             await token.write(owner, "transfer", address, stake, gas=100_000)
-        locator = locator.amended(rpc=options.rpc, ipfs=options.ipfs)
-        home.save_locator(locator)
-        return locator
+        home.save_locator(follower.locator.amended(rpc=options.rpc, ipfs=options.ipfs))
+        await follower.sync()
+        return follower
 
     def _report(self, ledger: Ledger, observer: Observer) -> DevnetReport:
         options = self._options

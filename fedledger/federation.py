@@ -19,7 +19,7 @@ from node.chain.follower import Follower
 from node.chain.ledger import Ledger
 from node.chain.rpc import Rpc
 from node.chain.sender import Sender
-from node.errors import ConfigError
+from node.errors import ConfigError, RevertedError
 from node.export import export_model
 from node.home import Home, Locator
 from node.invite import Invite
@@ -92,13 +92,19 @@ class Federation:
                 owner, home = Sender(node, key), Home.create(Path(dir))
                 try:
                     draft = Draft.prepare(home, home.store(ipfs), network, chosen)
-                    locator, _ = await draft.deploy(owner, token and accounts.address_of(token))
+                    locator = await draft.deploy(owner, token and accounts.address_of(token))
                 except BaseException:
                     home.discard()
                     raise
+                # Saved before any token moves. If funding is cut short, `admit` finishes it.
                 depth = 0 if node.is_development else PUBLIC_CONFIRMATIONS
-                locator = locator.amended(rpc=rpc, ipfs=ipfs, confirmations=depth)
-                home.save_locator(locator.amended(confirmations=confirmations))
+                saved = locator.amended(rpc=rpc, ipfs=ipfs, confirmations=depth)
+                home.save_locator(saved.amended(confirmations=confirmations))
+                try:
+                    await accounts.fund_budget(await Follower.start(node, locator), owner)
+                except RevertedError:
+                    home.discard()
+                    raise
                 return cls(home, home.locator())
 
         return wait_for(deploy())
@@ -164,6 +170,7 @@ class Federation:
             async with self.follow(writable=True) as follower:
                 invite = self._invite(follower.ledger, card, Path(out))
                 owner = Sender(follower.rpc, key)
+                await accounts.fund_budget(follower, owner)
                 await accounts.admit(follower, owner, address, name, weight)
                 invite.write(Path(out))
                 if fund is not None:

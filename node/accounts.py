@@ -1,4 +1,4 @@
-"""One-off transactions of the owner and of members: admit, fund, claim and leave."""
+"""One-off transactions of the owner and of members: fund, admit, claim and leave."""
 
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -9,7 +9,7 @@ from eth_utils.address import is_checksum_formatted_address, is_hex_address, to_
 from node.chain.contract import round_gas
 from node.chain.follower import Follower
 from node.chain.ledger import Phase
-from node.chain.membership import Membership
+from node.chain.membership import Membership, allow
 from node.chain.rpc import unhex
 from node.chain.sender import Sender
 from node.charter import to_units
@@ -26,6 +26,15 @@ def address_of(text: str) -> str:
     if is_checksum_formatted_address(text) and text[-40:] != address[2:]:
         raise ConfigError(f"{text} fails its checksum; it may have a typo")
     return address
+
+
+async def fund_budget(follower: Follower, owner: Sender) -> None:
+    """Pay in the reward of all rounds, unless that is done."""
+    ledger = follower.ledger
+    if not ledger.funded and owner.address == ledger.owner:
+        budget = ledger.rules["rounds"] * ledger.rules["roundReward"]
+        await allow(follower.token, owner, ledger.address, budget)
+        await follower.contract.write(owner, "fund", budget)
 
 
 async def admit(follower: Follower, owner: Sender, address: str, name: str, weight: int) -> None:

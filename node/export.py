@@ -21,6 +21,8 @@ async def export_model(
         raise ConfigError(
             f"there is no model of round {number}; the last is of {len(ledger.settled)}"
         )
+    if out.exists() and out.suffix != ".safetensors":
+        raise ConfigError(f"{out} already exists and is kept; name a .safetensors file as --out")
     if (key := home.key()) is None:
         raise ConfigError("models are encrypted; give the --key that the invite is for")
     record = ledger.model if number is None else ledger.models[number]

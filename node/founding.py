@@ -6,7 +6,6 @@ from typing import Self
 
 from node.chain.abi import federation_abi, token_abi
 from node.chain.contract import Contract
-from node.chain.membership import allow
 from node.chain.sender import Sender
 from node.charter import Charter, contract_rules, key_digest
 from node.errors import ChainError, TaskError
@@ -61,8 +60,8 @@ class Draft:
         vault.keep(blob)
         return cls(vault, blob.root, model_digest)
 
-    async def deploy(self, owner: Sender, token_address: str | None) -> tuple[Locator, Contract]:
-        """Deploy and fund for all rounds. Returns where the federation is, and its token."""
+    async def deploy(self, owner: Sender, token_address: str | None) -> Locator:
+        """Deploy the federation, and a token unless one is named. Its budget is still to be paid in."""
         settings, rpc = self.vault.charter.settings, owner.rpc
         token = Contract(rpc, token_abi(), token_address) if token_address else None
         rules = contract_rules(
@@ -81,6 +80,4 @@ class Draft:
         federation, block = await Contract.deploy(
             owner, federation_abi(), token.address, *pinned, tuple(rules.values())
         )
-        await allow(token, owner, federation.address, budget)
-        await federation.write(owner, "fund", budget)
-        return Locator(chain_id=rpc.chain_id, address=federation.address, block=block), token
+        return Locator(chain_id=rpc.chain_id, address=federation.address, block=block)

@@ -74,9 +74,11 @@ async def scripted(folder, weights, **settings):
     funded = [key.address for key in (owner, *keys)]
     async with local_chain(home.chain_path, funded) as url, Rpc(url) as rpc:
         sender = Sender(rpc, owner)
-        locator, token = await draft.deploy(sender, None)
+        locator = await draft.deploy(sender, None)
         home.save_locator(locator)
         script = Script(home, draft, network, await Follower.start(rpc, locator), keys)
+        await accounts.fund_budget(script.follower, sender)
+        token = script.follower.token
         for member, (key, weight) in enumerate(zip(keys, weights, strict=True)):
             await accounts.admit(script.follower, sender, key.address, f"m{member}", weight)
             await accounts.fund(script.follower, sender, key.address, "0")

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from node.learning import codec
-from node.learning.aggregate import aggregate, check_step, first_model
+from node.learning.aggregate import aggregate, check_momentum, check_step, first_model
 from node.learning.codec import Model, Update, decode_update, encode_update
 from node.learning.schema import Schema, TensorSpec
 from p2p.errors import MalformedError
@@ -68,7 +68,33 @@ def test_golden_vector_over_two_rounds_and_every_kind_of_tensor():
     state, updates = mixed_round(5)
     for _ in range(2):
         state = aggregate(MIXED, state, updates, [3, 1, 4, 1, 5], 0.6)
-    assert fingerprint(state) == "71a6b1458848a5000d4ade934e3d8f3cb508c1f4c12f527157ad63a774c724a6"
+    assert fingerprint(state) == "db687bb2b8a4cdbe5c4be6bdc6dd7f4292e87186d16be1a702b09ae1ba8e0a08"
+
+
+def test_the_documented_steps_in_plain_python_give_the_same_bits():
+    state, updates = mixed_round(3)
+    weights, beta = [5, 2, 4], 0.6
+    base, momentum = state = aggregate(MIXED, state, updates, weights, beta)
+    rows = [{name: own.ravel().tolist() for name, own in u.levels.items()} for u in updates]
+    norms = [
+        math.sqrt(math.fsum(s * s * sum(n * n for n in row[t]) for t, s in u.scales.items()))
+        for u, row in zip(updates, rows, strict=True)
+    ]
+    pairs = list(zip(norms, weights, strict=True))
+    radius = min(n for n in norms if 2 * sum(w for m, w in pairs if m <= n) >= 11)
+    c = [
+        w / 11 * min(1, radius / n) * u.scales["a"]
+        for (n, w), u in zip(pairs, updates, strict=True)
+    ]
+    k = next(k for k in range(200) if 2**k * max(c) >= 2**25)
+    expected = []
+    for at, (theta, v) in enumerate(
+        zip(base.tensors["a"].tolist(), momentum["a"].tolist(), strict=True)
+    ):
+        mean = sum(int(2**k * ci) * row["a"][at] for ci, row in zip(c, rows, strict=True)) / 2**k
+        expected.append(theta + ((v * beta + mean) * beta + mean))
+    model, _ = aggregate(MIXED, state, updates, weights, beta)
+    assert model.tensors["a"].tobytes() == struct.pack("<70000f", *expected)
 
 
 def test_the_bits_depend_on_neither_order_nor_threads():
@@ -91,7 +117,7 @@ entries = st.tuples(st.floats(2.0**-30, 2.0**10, width=32), levels, levels, st.i
 def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     base = Model({"w": np.zeros(2, np.float32)}, 50.0, 0.0), {"w": np.zeros(2, np.float32)}
     updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
-    model, _ = aggregate(PAIR, base, updates, weights, 0.0)
+    model, momentum = aggregate(PAIR, base, updates, weights, 0.0)
     moving = [(s * math.hypot(x, y), s * x, w) for s, x, y, w in rows if x or y]
     total = sum(w for *_, w in moving)
     halves = [n for n, *_ in moving if 2 * sum(w for m, _, w in moving if m <= n) >= total]
@@ -101,6 +127,7 @@ def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     )
     assert model.tensors["w"][0] == pytest.approx(float(exact), abs=radius * 3e-3)
     check_step(PAIR, base[0], model, 0.0)
+    check_momentum(model, momentum)
 
 
 def test_buffers_take_the_median_and_no_momentum():
@@ -131,8 +158,10 @@ def test_nan_and_infinity_are_refused_by_name(name, poison):
         decode_update(MIXED, base, encode_update(MIXED, base, trained))
 
 
-@pytest.mark.parametrize("data", [bytes(7), bytes(9), struct.pack("<fhh", -1, 1, 1)])
-def test_a_wrong_size_or_a_negative_scale_is_refused(data):
+@pytest.mark.parametrize(
+    "data", [bytes(7), bytes(9), struct.pack("<fhh", -1, 32767, 1), struct.pack("<fhh", 9, 1, 1)]
+)
+def test_a_wrong_size_or_an_abused_scale_is_refused(data):
     with pytest.raises(MalformedError):
         decode_update(PAIR, {}, data)
 

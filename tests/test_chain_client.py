@@ -151,6 +151,21 @@ def test_an_invite_does_not_pass_on_the_owners_api_key(tmp_path, url, key):
     assert "SECRET" not in (tmp_path / "invite").read_text()
 
 
+def test_a_create_cut_short_while_funding_keeps_its_folder_and_admit_finishes_it(
+    tmp_path, url, key
+):
+    def dying(call, answer):
+        return None if (tmp_path / "owner" / "federation.json").exists() else answer
+
+    task = write_task(tmp_path / "task", TINY_TASK)
+    with rpc_provider(url, dying) as provider, pytest.raises(ChainError, match="HTTP 503"):
+        Federation.create(task, tmp_path / "owner", rpc=provider, key=key)
+    federation = Federation.open(tmp_path / "owner", rpc=url)
+    for name in "ab":
+        federation.admit(key, Key.generate().card, tmp_path / name, name=name, weight=1)
+    assert federation.status().budget == 10 * 1000 * 10**18
+
+
 def test_public_keys_are_refused_on_other_chains():
     async def scenario(url):
         async with Rpc(url) as rpc:

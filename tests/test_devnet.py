@@ -49,6 +49,17 @@ def test_the_seed_alone_fixes_the_models(tmp_path):
     assert [r["loss"] for r in other["rounds"]] != [r["loss"] for r in one["rounds"]]
 
 
+def test_the_seed_alone_does_not_open_the_blobs(tmp_path):
+    keys = set()
+    for number in (1, 2):
+        task = write_task(
+            tmp_path / f"task{number}", TINY_TASK.replace("seed(1)", f"seed({number})")
+        )
+        devnet(tmp_path / f"run{number}", "--task", task, "--peers", 2, "--rounds", 1)
+        keys.add((tmp_path / f"run{number}" / "federation.key").read_bytes())
+    assert len(keys) == 2
+
+
 def test_fashion_mnist_with_and_without_misbehaviour(tmp_path):
     options = ["--task", "fashion-mnist", "--data", fashion_folder(), "--peers", 10, "--rounds", 10]
     options += ["--partition", "dirichlet:0.5"]

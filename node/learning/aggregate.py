@@ -44,11 +44,14 @@ def clip(
 
 
 def combine(spec: TensorSpec, updates: Sequence[Update], factors: Sequence[float]) -> Array:
-    """Σ factor · change of one parameter, as flat float64."""
+    """Σ factor · change of one parameter, as flat float64.
+
+    Coefficients round down, so that the sum never leaves the clipping radius.
+    """
     scaled = [f * update.scales[spec.name] for update, f in zip(updates, factors, strict=True)]
     shift = COEFFICIENT_BITS - math.frexp(max(scaled, default=0.0))[1]
     terms = [
-        (float(round(math.ldexp(coefficient, shift))), update.levels[spec.name].reshape(-1))
+        (float(math.floor(math.ldexp(coefficient, shift))), update.levels[spec.name].reshape(-1))
         for coefficient, update in zip(scaled, updates, strict=True)
     ]
     total = np.zeros(spec.size)

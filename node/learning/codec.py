@@ -68,14 +68,18 @@ def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
 def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
     _expect_size("update", data, update_size(schema))
     scales = np.frombuffer(data, "<f4", len(schema.parameters))
-    for spec, scale in zip(schema.parameters, scales, strict=True):
+    levels = unpack(_levels(schema), data, scales.nbytes)
+    for (name, own), scale in zip(levels.items(), scales, strict=True):
         if not 0 <= scale < math.inf:
-            raise MalformedError(f"{spec.name} changes by NaN or infinity")
+            raise MalformedError(f"{name} changes by NaN or infinity")
+        # A huge scale on tiny levels would cost the other updates their precision in the sum.
+        if scale and max(int(own.max(initial=0)), -int(own.min(initial=0))) < LEVELS // 2:
+            raise MalformedError(f"{name} does not use the range of its levels")
     buffers = unpack(schema.buffers, data, len(data) - byte_size(schema.buffers))
     check_finite(buffers, base)
     return Update(
         {spec.name: float(scale) for spec, scale in zip(schema.parameters, scales, strict=True)},
-        unpack(_levels(schema), data, scales.nbytes),
+        levels,
         buffers,
     )
 
