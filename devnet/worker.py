@@ -96,8 +96,7 @@ class Worker:
         await invited.wait()
         loop.remove_reader(self.launcher)
         locator: Locator = self.launcher.recv()
-        async with Rpc(locator.require_rpc()) as rpc:
-            rpc.patient = True
+        async with Rpc(locator.require_rpc(), patient=True) as rpc:
             follower = await Follower.start(rpc, locator)
             await race(follower.run(), *map(self._run, self._peers(follower, network)))
 

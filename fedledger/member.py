@@ -41,7 +41,7 @@ def run_node(config: NodeConfig, key: Key) -> Benefit | None:
                 os.kill(os.getpid(), number)
             loop.call_soon_threadsafe(stop.set)
 
-        async with Node.prepare(config, key) as node:
+        async with Node.prepare(config, key, patient=True) as node:
             in_main = threading.current_thread() is threading.main_thread()
             before = {number: signal.signal(number, on_signal) for number in _SIGNALS if in_main}
             try:

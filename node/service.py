@@ -74,8 +74,10 @@ class Node:
 
     @classmethod
     @asynccontextmanager
-    async def prepare(cls, config: NodeConfig, key: Key) -> AsyncIterator[Self]:
-        """Everything short of a transaction."""
+    async def prepare(
+        cls, config: NodeConfig, key: Key, patient: bool = False
+    ) -> AsyncIterator[Self]:
+        """Everything short of a transaction. If `patient`, wait for an RPC that worked before."""
         invite, folder = Invite.read(Path(config.invite)), find_task(config.task)
         async with AsyncExitStack() as stack:
             endpoint = _endpoint(config, stack)
@@ -88,7 +90,9 @@ class Node:
             )
             store = home.store(locator.ipfs)
             invite.unpack(key, home, store)
-            rpc = await stack.enter_async_context(Rpc(locator.require_rpc()))
+            journal = home.folder / "journal"
+            known = journal.exists() and locator.rpc == home.locator().rpc
+            rpc = await stack.enter_async_context(Rpc(locator.require_rpc(), patient and known))
             follower = await Follower.start(rpc, locator)
             if not await follower.is_genuine():
                 raise ChainError(
@@ -102,7 +106,7 @@ class Node:
             learner.network.save_frozen(home.frozen_path)
             compute = ThreadPoolExecutor(1)
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
-            workshop = Workshop(vault, Journal(home.folder / "journal"), learner, compute)
+            workshop = Workshop(vault, Journal(journal), learner, compute)
             peer = Peer(key, follower, workshop, endpoint)
             peer.may_rejoin = config.rejoin
             if peer.membership.member.status is Status.LEFT and not config.rejoin:

@@ -80,8 +80,7 @@ def test_one_keys_transactions_take_turns_through_an_outage(url, key):
         return None if len(calls) % 7 == 0 else answer
 
     async def scenario(provider):
-        async with Rpc(provider) as rpc:
-            rpc.patient = True
+        async with Rpc(provider, patient=True) as rpc:
             sender = Sender(rpc, key)
             await asyncio.gather(*(sender.send(PAYEE, b"", 21_000, 1) for _ in range(6)))
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import os
 import sys
 import threading
@@ -19,6 +20,8 @@ click.version_option(package_name="fedledger")(group)
 
 
 def main() -> None:
+    # Importing torch and py-evm makes millions of lasting objects; do not keep rescanning them.
+    gc.set_threshold(50_000)
     try:
         group()
     except SystemExit as stop:
@@ -26,4 +29,5 @@ def main() -> None:
             # A training step cannot be interrupted, and must not hold the exit up.
             sys.stdout.flush()
             os._exit(stop.code)
+        gc.freeze()
         raise

@@ -26,7 +26,7 @@ class RefusedError(ChainError):
 
 
 class Rpc:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, patient: bool = False) -> None:
         try:
             self.url = URL(url)
             if self.url.scheme not in ("http", "https") or not self.url.host:
@@ -35,7 +35,7 @@ class Rpc:
             raise ConfigError("--rpc takes an HTTP address, like http://127.0.0.1:8545") from None
         self.name = str(self.url.origin())
         """For messages: a provider's path and query hold its API key."""
-        self.patient = False
+        self.patient = patient
         """Wait out an outage instead of raising."""
         self.chain_id = 0
 
