@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from node.chain.follower import Follower
 from node.chain.ledger import ModelRecord, Round
@@ -21,10 +22,18 @@ class RefusedModelError(FedledgerError):
     """The committee attested a model that no honest one could have made."""
 
 
+@dataclass
+class _Held:
+    record: ModelRecord
+    model: Model
+    momentum: Tensors | None = None
+
+
 class Collector:
     def __init__(self, follower: Follower, vault: Vault, overlay: Overlay) -> None:
         self._follower, self._vault, self._overlay = follower, vault, overlay
-        self._held: tuple[ModelRecord, Model] | None = None
+        self._held: _Held | None = None
+        self._own: _Held | None = None
         self._refused: dict[ModelRecord, str] = {}
         self._updates: dict[object, Update] = {}
 
@@ -37,36 +46,43 @@ class Collector:
         self._updates.clear()
         self._overlay.forget_relayed()
 
+    def foresee(self, record: ModelRecord, model: Model, momentum: Tensors) -> None:
+        """This member's own aggregate: if it is attested, there is nothing to read or check."""
+        self._own = _Held(record, model, momentum)
+
     async def model(self, record: ModelRecord) -> Model:
-        if record.base in self._refused:
-            self._refused.setdefault(record, "it builds on a refused model")
-        if record not in self._refused and (self._held is None or self._held[0] != record):
-            try:
-                model = await self._vault.read_model(self._from(lambda: record.attesters), record)
-                await self._check(record, model)
-            except MalformedError as error:
-                self._refused[record] = str(error)
-            else:
-                self._held = (record, model)
-                self._overlay.announce([record.cid])
-        if record in self._refused or self._held is None:
-            reason = self._refused[record]
-            raise RefusedModelError(
-                f"refusing model {record.cid} of round {record.round}: {reason}"
-            )
-        return self._held[1]
+        return (await self._hold(record, with_momentum=False)).model
 
     async def model_and_momentum(self, record: ModelRecord) -> tuple[Model, Tensors]:
-        try:
-            fetch = self._from(lambda: record.attesters)
-            momentum = await self._vault.read_momentum(fetch, record)
-            model = await self.model(record)  # Last, since it announces the blob.
-            check_momentum(model, momentum)
-        except MalformedError as error:
-            self._refused[record] = str(error)
-            raise RefusedModelError(f"refusing model {record.cid}: {error}") from None
-        await asyncio.to_thread(self._vault.store.pin, record.cid)
-        return model, momentum
+        held = await self._hold(record, with_momentum=True)
+        return held.model, held.momentum or {}
+
+    async def _hold(self, record: ModelRecord, with_momentum: bool) -> _Held:
+        if record.base in self._refused:
+            self._refused.setdefault(record, "it builds on a refused model")
+        if record not in self._refused:
+            try:
+                return await self._complete(record, with_momentum)
+            except MalformedError as error:
+                self._refused[record] = str(error)
+        reason = self._refused[record]
+        raise RefusedModelError(f"refusing model {record.cid} of round {record.round}: {reason}")
+
+    async def _complete(self, record: ModelRecord, with_momentum: bool) -> _Held:
+        vault, fetch = self._vault, self._from(lambda: record.attesters)
+        held = next((one for one in (self._held, self._own) if one and one.record == record), None)
+        if held is None:
+            held = _Held(record, await vault.read_model(fetch, record))
+            await self._check(record, held.model)
+        if with_momentum and held.momentum is None:
+            momentum = await vault.read_momentum(fetch, record)
+            await asyncio.to_thread(check_momentum, held.model, momentum)
+            await asyncio.to_thread(vault.store.pin, record.cid)
+            held.momentum = momentum
+        if held is not self._held:
+            self._held, self._own = held, None
+            self._overlay.announce([record.cid])
+        return held
 
     async def update(self, round_: Round, author: int, base: Model) -> Update:
         root = round_.manifests[author]
@@ -98,7 +114,7 @@ class Collector:
     async def _check(self, record: ModelRecord, model: Model) -> None:
         """Against the model before; a member that missed that one can only check finiteness."""
         vault = self._vault
-        before = self._held[1] if self._held and self._held[0] == record.base else None
+        before = self._held.model if self._held and self._held.record == record.base else None
         if before is None and record.base is not None:
             with suppress(BlockMissingError, BlockAlteredError):
                 before = await vault.read_model(vault.stored, record.base)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from incentives.scores import Score, encode_scores
 from node.chain.contract import commitment
 from node.chain.follower import Follower
-from node.chain.ledger import Ledger, Phase, Round, Status
+from node.chain.ledger import Ledger, ModelRecord, Phase, Round, Status
 from node.chain.membership import Membership
 from node.chain.sender import Sender
 from node.collector import Collector, RefusedModelError
@@ -233,17 +233,19 @@ class Peer:
         pulls = (self.collector.update(round_, author, base[0]) for author in round_.accepted)
         updates, weights = await asyncio.gather(*pulls), self._weights(round_.accepted)
 
-        def combine() -> tuple[Cid, bytes]:
+        def combine() -> ModelRecord:
             result = aggregate(
                 vault.schema, base, updates, weights, vault.charter.settings.momentum
             )
             blob, digest = vault.seal_model(round_.number, round_.base, *result)
             vault.keep(blob)
-            return blob.root, digest
+            record = ModelRecord(blob.root, digest, round_.number)
+            self.collector.foresee(record, *result)
+            return record
 
-        root, digest = await self._compute(combine)
-        await self.membership.act("attest", round_.attempt, root.digest, digest)
-        log.info("round %d: attested model %s", round_.number, root)
+        record = await self._compute(combine)
+        await self.membership.act("attest", round_.attempt, record.cid.digest, record.digest)
+        log.info("round %d: attested model %s", round_.number, record.cid)
 
     async def _consider_revert(self, error: Exception) -> None:
         """A bad model gets a vote at once, one that nobody serves after half a submission phase."""

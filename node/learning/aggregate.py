@@ -5,13 +5,13 @@ is one correctly rounded IEEE 754 operation an element. docs/formats.md is the s
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 import ml_dtypes
 import numpy as np
 
-from node.learning.codec import CHUNK, Model, Update, check_finite
+from node.learning.codec import Model, Update, check_finite, pieces
 from node.learning.schema import Array, Schema, Tensors, TensorSpec
 from p2p.errors import MalformedError
 
@@ -43,8 +43,10 @@ def clip(
     return [w / total * min(1.0, radius / norm) if norm else 0.0 for norm, w in pairs], radius
 
 
-def combine(spec: TensorSpec, updates: Sequence[Update], factors: Sequence[float]) -> Array:
-    """Σ factor · change of one parameter, as flat float64.
+def combine(
+    spec: TensorSpec, updates: Sequence[Update], factors: Sequence[float]
+) -> Iterator[tuple[slice, Array]]:
+    """Σ factor · change of one flattened parameter, in float64, a piece at a time.
 
     Coefficients round down, so that the sum never leaves the clipping radius.
     """
@@ -54,13 +56,12 @@ def combine(spec: TensorSpec, updates: Sequence[Update], factors: Sequence[float
         (float(math.floor(math.ldexp(coefficient, shift))), update.levels[spec.name].reshape(-1))
         for coefficient, update in zip(scaled, updates, strict=True)
     ]
-    total = np.zeros(spec.size)
-    for at in range(0, spec.size, CHUNK):
-        chunk = total[at : at + CHUNK]
+    for piece in pieces(spec.size):
+        total = np.zeros(piece.stop - piece.start)
         for coefficient, levels in terms:
-            chunk += levels[at : at + CHUNK] * coefficient
-    total *= math.ldexp(1.0, -shift)
-    return total
+            total += levels[piece] * coefficient
+        total *= math.ldexp(1.0, -shift)
+        yield piece, total
 
 
 def aggregate(
@@ -77,12 +78,15 @@ def aggregate(
         beta = 0.0
     tensors, velocities = dict(model.tensors), {}
     for spec in schema.parameters:
-        mean = combine(spec, updates, factors)
-        velocity = momentum[spec.name].reshape(-1).astype(np.float64) * beta + mean
-        velocity[np.abs(velocity) < FLUSH_BELOW] = 0.0
-        velocities[spec.name] = velocity.astype(np.float32).reshape(spec.shape)
-        step = velocity * beta + mean
-        tensors[spec.name] = _narrow(spec, tensors[spec.name].reshape(-1).astype(np.float64) + step)
+        old, old_velocity = model.tensors[spec.name].ravel(), momentum[spec.name].ravel()
+        new, new_velocity = np.empty_like(old), np.empty_like(old_velocity)
+        for piece, mean in combine(spec, updates, factors):
+            velocity = _wide(old_velocity[piece]) * beta + mean
+            velocity[np.abs(velocity) < FLUSH_BELOW] = 0.0
+            new_velocity[piece] = velocity
+            new[piece] = _narrow(spec, _wide(old[piece]) + (velocity * beta + mean))
+        tensors[spec.name] = new.reshape(spec.shape)
+        velocities[spec.name] = new_velocity.reshape(spec.shape)
     if updates:
         for spec in schema.buffers:
             tensors[spec.name] = _lower_median(spec, [u.buffers[spec.name] for u in updates])
@@ -96,10 +100,10 @@ def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None
     speed = beta * before.speed + before.ceiling
     if after.speed > speed or not 0.5 <= after.ceiling / before.ceiling <= CEILING_GROWTH:
         raise MalformedError("the model's step bounds moved more than one round allows")
-    distance = _norm(
-        after.tensors[spec.name].astype(np.float64) - before.tensors[spec.name].astype(np.float64)
-        for spec in schema.parameters
-    )
+    pairs = [
+        (after.tensors[s.name].ravel(), before.tensors[s.name].ravel()) for s in schema.parameters
+    ]
+    distance = _norm(_wide(new[p]) - _wide(old[p]) for new, old in pairs for p in pieces(new.size))
     rounding = math.hypot(
         *(
             float(ml_dtypes.finfo(spec.numpy_dtype).eps) * _norm([after.tensors[spec.name]])
@@ -119,9 +123,11 @@ def check_momentum(model: Model, momentum: Tensors) -> None:
 def _narrow(spec: TensorSpec, values: Array) -> Array:
     largest = float(ml_dtypes.finfo(spec.numpy_dtype).max)
     values = values.clip(-largest, largest, out=values)
-    if spec.dtype != "float64":
-        values = values.astype(np.float32)
-    return values.astype(spec.numpy_dtype, copy=False).reshape(spec.shape)
+    return values if spec.dtype == "float64" else values.astype(np.float32)
+
+
+def _wide(values: Array) -> Array:
+    return values.astype(np.float64, copy=False)
 
 
 def _lower_median(spec: TensorSpec, values: Sequence[Array]) -> Array:
@@ -135,4 +141,6 @@ def _lower_median(spec: TensorSpec, values: Sequence[Array]) -> Array:
 
 
 def _norm(arrays: Iterable[Array]) -> float:
-    return math.hypot(*(np.linalg.norm(array.astype(np.float64, copy=False)) for array in arrays))
+    parts = (_wide(flat[piece]) for flat in map(np.ravel, arrays) for piece in pieces(flat.size))
+    with np.errstate(over="ignore"):
+        return math.sqrt(sum(float(part @ part) for part in parts))

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +43,10 @@ class Model:
     """The largest norm to which the next round's updates may be clipped."""
     speed: float
     """An upper bound on the norm of the momentum."""
+
+
+def pieces(size: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
 
 def update_size(schema: Schema) -> int:
@@ -93,7 +98,7 @@ def model_sizes(schema: Schema) -> dict[str, int]:
 
 def encode_model(schema: Schema, model: Model, momentum: Tensors) -> dict[str, bytes]:
     return {
-        "model": _BOUNDS.pack(model.ceiling, model.speed) + pack(schema.travelling, model.tensors),
+        "model": pack(schema.travelling, model.tensors, _BOUNDS.pack(model.ceiling, model.speed)),
         "momentum": pack(schema.parameters, momentum),
     }
 
@@ -136,5 +141,5 @@ def _momentum(schema: Schema) -> list[TensorSpec]:
 
 def _sum_of_squares(levels: Array) -> int:
     flat = levels.reshape(-1)
-    chunks = (flat[at : at + CHUNK].astype(np.float64) for at in range(0, flat.size, CHUNK))
+    chunks = (flat[piece].astype(np.float64) for piece in pieces(flat.size))
     return sum(int(chunk @ chunk) for chunk in chunks)

@@ -67,8 +67,8 @@ def byte_size(specs: Iterable[TensorSpec]) -> int:
     return sum(spec.size * spec.numpy_dtype.itemsize for spec in specs)
 
 
-def pack(specs: Iterable[TensorSpec], tensors: Tensors) -> bytes:
-    return b"".join(_raw(tensors[spec.name]) for spec in specs)
+def pack(specs: Iterable[TensorSpec], tensors: Tensors, prefix: bytes = b"") -> bytes:
+    return b"".join([prefix, *(_raw(tensors[spec.name]) for spec in specs)])
 
 
 def unpack(specs: Sequence[TensorSpec], data: bytes, offset: int = 0) -> dict[str, Array]:

@@ -9,7 +9,7 @@ import torch
 
 from incentives.shapley import Vector, path_shapley
 from node.learning.aggregate import clip, combine
-from node.learning.codec import Model, Update
+from node.learning.codec import Model, Update, pieces
 from node.learning.data import Samples, to_device
 from node.learning.network import Network, to_torch
 from node.learning.objective import Objective
@@ -66,14 +66,14 @@ class Game:
 
     @cached_property
     def _path(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        network = self._network
-        return [
-            (
-                to_torch(self._base.tensors[spec.name]).to(network.device),
-                torch.from_numpy(combine(spec, self._updates, self.factors)).to(like).view_as(like),
-            )
-            for spec, like in zip(network.schema.parameters, network.parameters, strict=True)
-        ]
+        network, path = self._network, []
+        for spec, like in zip(network.schema.parameters, network.parameters, strict=True):
+            direction = np.empty(spec.size, np.float32)
+            for piece, mean in combine(spec, self._updates, self.factors):
+                direction[piece] = mean
+            start = to_torch(self._base.tensors[spec.name]).to(like)
+            path.append((start, torch.from_numpy(direction).to(like).reshape(spec.shape)))
+        return path
 
     @torch.no_grad()
     def _move_to(self, t: float) -> None:
@@ -86,6 +86,7 @@ class Game:
             part = gradient[at : at + spec.size]
             at += spec.size
             for index, update in enumerate(self._updates):
-                levels = update.levels[spec.name].reshape(-1).astype(np.float32)
-                dots[index] += update.scales[spec.name] * float(levels @ part)
+                levels = update.levels[spec.name].reshape(-1)
+                dot = sum(float(levels[p].astype(np.float32) @ part[p]) for p in pieces(spec.size))
+                dots[index] += update.scales[spec.name] * dot
         return dots * self.factors
