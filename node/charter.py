@@ -55,6 +55,12 @@ class Charter(BaseModel):
                     "get an exact copy of the task folder from the owner"
                 )
 
+    def momentum_in(self, number: int) -> float:
+        """A model with buffers ends without momentum, which would carry its weights beyond those
+        that the members' BatchNorm statistics were measured on."""
+        last = number == self.settings.rounds
+        return 0.0 if last and self.model.buffers else self.settings.momentum
+
     def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
         """The task's model, checked against the charter. No code runs before its hash is right."""
         from node.learning.network import Network

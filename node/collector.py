@@ -119,7 +119,7 @@ class Collector:
             with suppress(BlockMissingError, BlockAlteredError):
                 before = await vault.read_model(vault.stored, record.base)
         if before is not None:
-            beta = vault.charter.settings.momentum
+            beta = vault.charter.momentum_in(record.round)
             await asyncio.to_thread(check_step, vault.schema, before, model, beta)
         elif record.round:
             first = await vault.read_model(vault.stored, self._follower.ledger.models[0])

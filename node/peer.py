@@ -235,7 +235,7 @@ class Peer:
 
         def combine() -> ModelRecord:
             result = aggregate(
-                vault.schema, base, updates, weights, vault.charter.settings.momentum
+                vault.schema, base, updates, weights, vault.charter.momentum_in(round_.number)
             )
             blob, digest = vault.seal_model(round_.number, round_.base, *result)
             vault.keep(blob)

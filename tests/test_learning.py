@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY_TASK, write_task
+from support import ROOT, TINY_TASK, write_task
 
 from devnet.partition import MIN_SAMPLES, Partition
 from incentives.shapley import exact_shapley, path_shapley
@@ -67,6 +69,25 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
     assert np.linalg.norm(values - exact) < 0.02 * np.linalg.norm(exact)
     assert values[0] < 0
     assert values[-1] == 0
+
+
+def test_stale_batchnorm_statistics_do_not_sway_scores():
+    task = Task(ROOT / "examples" / "cnn")
+    network, settings = (
+        Network(task, 0),
+        Settings(batch_size=16, holdout_limit=129, eval_batch_size=64),
+    )
+    learner = Learner(
+        network, settings, Holdings.of(Samples.load(task, "load_data", None), None, settings)
+    )
+    base, _ = first_model(network.schema, network.read(network.schema.travelling))
+    update = decode_update(network.schema, base.tensors, learner.update(base, 0))
+    stale = replace(base, tensors={**base.tensors, "4.running_mean": np.full(32, 50, np.float32)})
+    assert (
+        learner.score(stale, [update], [1])
+        == learner.score(base, [update], [1])
+        == [(32767, 32767)]
+    )
 
 
 def test_a_member_with_the_federations_own_class_shares_trains_on_the_plain_loss(tmp_path):

@@ -64,7 +64,7 @@ class BlobAudit:
         if list(updates) != round_.accepted:
             return None
         weights = [self._ledger.members[author].weight for author in updates]
-        beta = self._vault.charter.settings.momentum
+        beta = self._vault.charter.momentum_in(round_.number)
         state = aggregate(self._vault.schema, base, list(updates.values()), weights, beta)
         blob, digest = self._vault.seal_model(round_.number, round_.base, *state)
         if (blob.root, digest) == (record.cid, record.digest):

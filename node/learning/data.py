@@ -49,8 +49,7 @@ class Samples:
 
     def chunks(self, size: int) -> Iterator[tuple[Any, int]]:
         """Batches in order, each with its length."""
-        for at in range(0, len(self), size):
-            rows = self.rows[at : at + size]
+        for rows in _batched(self.rows, size):
             yield self.batch(rows), len(rows)
 
     @cached_property
@@ -94,14 +93,21 @@ class Epoch:
     generator: np.random.Generator
 
     def __len__(self) -> int:
-        # BatchNorm cannot train on one sample, so a last batch of one joins its neighbour.
-        whole, rest = divmod(len(self.samples), self.batch_size)
-        return max(whole + (rest > 1), 1)
+        return _batch_count(len(self.samples), self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
-        order = self.generator.permutation(self.samples.rows)
-        for rows in np.split(order, self.batch_size * np.arange(1, len(self))):
+        for rows in _batched(self.generator.permutation(self.samples.rows), self.batch_size):
             yield to_device(self.samples.batch(rows), self.device)
+
+
+def _batch_count(samples: int, size: int) -> int:
+    """BatchNorm cannot take one sample, so a last batch of one joins its neighbour."""
+    whole, rest = divmod(samples, size)
+    return max(whole + (rest > 1), 1)
+
+
+def _batched(rows: Rows, size: int) -> list[Rows]:
+    return np.split(rows, size * np.arange(1, _batch_count(len(rows), size)))
 
 
 def with_class_shares(settings: Settings, known: Sequence[Samples]) -> Settings:

@@ -29,7 +29,7 @@ class Game:
     ) -> tuple[Vector, float]:
         """Every update's Shapley value, and the base model's loss."""
         self._network.write(self._base.tensors)
-        self._network.module.eval()
+        _judging_mode(self._network.module, batch_statistics=min(len(samples), batch_size) > 1)
         device = self._network.device
 
         def loss_at(t: float) -> float:
@@ -90,3 +90,19 @@ class Game:
                 dot = sum(float(levels[p].astype(np.float32) @ part[p]) for p in pieces(spec.size))
                 dots[index] += update.scales[spec.name] * dot
         return dots * self.factors
+
+
+def _judging_mode(module: torch.nn.Module, batch_statistics: bool) -> None:
+    """Eval mode, except that BatchNorm uses each batch's statistics if it does in training.
+
+    The base model's running statistics do not fit the moved weights, so under them honest updates
+    look harmful. The updates' own statistics are their authors' word, and are not used.
+    """
+    layers = [
+        layer
+        for layer in module.train().modules()
+        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) and layer.training
+    ]
+    module.eval()
+    for layer in layers:
+        layer.train(batch_statistics)
