@@ -16,6 +16,8 @@ from node.learning.task import Task
 from node.settings import Settings, shares_of
 
 Rows = NDArray[np.int64]
+MAX_CLASSES = 100_000
+"""Larger whole-number targets are counts or codes."""
 LABEL_KEYS = ("labels", "label")
 
 
@@ -64,7 +66,8 @@ class Samples:
             if not is_class(target) or target.shape != (size,):
                 return None
             found.append(target.long().numpy())
-        return np.concatenate(found)
+        classes = np.concatenate(found)
+        return classes if 0 <= classes.max() < MAX_CLASSES else None
 
 
 class Holdings(NamedTuple):
