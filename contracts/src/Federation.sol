@@ -392,6 +392,10 @@ contract Federation is IFederation {
         for (uint256 word = 0; word < outcomes.length; ++word) {
             _outcomes[word] = outcomes[word];
         }
+        for (uint256 i = 0; i < verdicts.length; ++i) {
+            // The committee has already waited for this author once, so one more miss is enough.
+            if (!verdicts[i].valid) _members[verdicts[i].member].misses |= 1;
+        }
         _count();
         emit Judged(verdicts);
     }

@@ -98,6 +98,16 @@ contract MembershipTest is Base {
         VM.assertEq(profile(4).stake, STAKE);
     }
 
+    function test_updateThatWasNeverServedCountsAsAMiss() external {
+        start(5);
+        submitAll(5);
+        bytes memory scores = sheet([int16(1), 1, 1, 1, MISSING]);
+        commitAll(scores);
+        revealAll(scores);
+        VM.assertEq(member(4).misses, 1);
+        VM.assertEq(member(3).misses, 0);
+    }
+
     function test_joiningOnceSeatsHaveCommittedCannotSteerTheNextDraw() external {
         start(4);
         submitAll(4);
