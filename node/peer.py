@@ -136,7 +136,9 @@ class Peer:
             except RevertedError as error:
                 if error.reason == "Understaked":
                     raise
-                log.info("%s: %s", duty.action.name.lower(), error)
+                # Others have closed the phase first, as the ledger will soon show.
+                level = logging.DEBUG if error.reason == "WrongPhase" else logging.INFO
+                log.log(level, "%s: %s", duty.action.name.lower(), error)
             except (ChainError, StoreError, MalformedError) as error:
                 log.warning(
                     "%s failed, and will be tried again: %s", duty.action.name.lower(), error

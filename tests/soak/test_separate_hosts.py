@@ -110,7 +110,7 @@ def test_ten_rounds_with_two_firewalled_members_and_the_owner_away(hospitals):
 
 
 def test_fifty_kills_an_rpc_outage_and_a_partition(hospitals):
-    rng, rounds = random.Random(0), 20
+    rng, rounds = random.Random(0), 30
     begin(
         hospitals,
         "--rounds",
@@ -124,7 +124,7 @@ def test_fifty_kills_an_rpc_outage_and_a_partition(hospitals):
 
     for kills in range(50):
         victim = rng.choice(eventually(working))
-        time.sleep(rng.uniform(0, 6))
+        time.sleep(rng.uniform(0, 4))
         assert hospitals.nodes[victim].poll() is None, hospitals.log(victim)
         hospitals.kill(victim)
         seen[victim] = len(hospitals.log(victim))

@@ -113,7 +113,6 @@ library Scores {
         returns (int16)
     {
         unchecked {
-            // forge-lint: disable-next-line(unsafe-typecast) The mean of two int16 is one.
             return int16((sorted[(count - 1) / 2] + sorted[count / 2]) / 2);
         }
     }
