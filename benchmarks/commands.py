@@ -124,7 +124,9 @@ def main():
         scratch = Path(name)
         devnets(scratch)
         small, large = (
-            readers(scratch / f"Fashion-MNIST, {peers} peers {SEEDS[0]}", scratch / "model")
+            readers(
+                scratch / f"Fashion-MNIST, {peers} peers {SEEDS[0]}", scratch / "model.safetensors"
+            )
             for peers in (10, 100)
         )
         print("\n| Reading a Fashion-MNIST run | 10 peers | 100 peers |\n|---|---|---|")

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import gc
+import io
 import os
 import sys
 import threading
@@ -22,6 +23,8 @@ click.version_option(package_name="fedledger")(group)
 def main() -> None:
     # Importing torch and py-evm makes millions of lasting objects; do not keep rescanning them.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Names need not fit the terminal's encoding.
     try:
         group()
     except SystemExit as stop:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from node.learning.table.sheet import Sheet, fold
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "\\n", "?", "-", "–", "—", "."))
 _NOISE = str.maketrans("−’", "-'", "$€£¥")
+_PLAIN = {mark: re.compile(rf"-?\d{{1,99}}(?:\{mark}\d*)?", re.ASCII) for mark in ".,"}
 _NUMBER = {
     decimal: re.compile(
         rf"[+-]?(?=\{decimal}?\d)(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)(\{decimal}\d*)?(e[+-]?\d+)?",
@@ -23,6 +25,8 @@ _NUMBER = {
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """NaN for a missing value; None if this is no number with that decimal mark."""
+    if _PLAIN[decimal].fullmatch(cell):
+        return float(cell.replace(",", "."))
     text = fold(cell).translate(_NOISE).strip()
     if text in MISSING or text == "none":
         return math.nan
@@ -46,56 +50,64 @@ class Numbers:
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
-        self._parsed: dict[tuple[str, str], dict[str, float | None]] = {}
+        self._parsed: dict[str, dict[str, NDArray[np.float64]]] = {}
 
-    def share(self, column: str) -> float:
-        """How many of the cells that are not missing are numbers."""
-        point, comma = (self._values(column, mark) for mark in ".,")
-        cells = [
-            cell for cell in self._sheet.columns[column] if category(cell) not in (None, "none")
-        ]
-        numbers = sum(point[cell] is not None or comma[cell] is not None for cell in cells)
-        return numbers / max(len(cells), 1)
+    def is_numeric(self, column: str) -> bool:
+        """Whether it is meant to be: a few cells of text are then errors, not categories."""
+        if readings := self._readings(column):
+            return any(not np.isnan(values).all() for values in readings.values())
+        counts = Counter(self._sheet.columns[column])
+        filled = {cell: n for cell, n in counts.items() if category(cell) not in (None, "none")}
+        numbers = sum(
+            count
+            for cell, count in filled.items()
+            if any(parse_number(cell, mark) is not None for mark in ".,")
+        )
+        return numbers > 0.8 * sum(filled.values())
 
     def read(self, column: str) -> NDArray[np.float64]:
-        sheet, cells, marks = self._sheet, self._sheet.columns[column], self._marks(column)
-        if not marks:
-            values = min(
-                (self._values(column, mark) for mark in ".,"),
-                key=lambda values: sum(values[cell] is None for cell in cells),
-            )
-            row = next(row for row, cell in enumerate(cells) if values[cell] is None)
+        sheet, cells, readings = self._sheet, self._sheet.columns[column], self._readings(column)
+        if not readings:
+            row = max(len(_parse_until_fault(cells, mark)) for mark in ".,")
             raise DataError(
                 f"{sheet.place(column, row)}: {cells[row][:40]!r} is not a number like the "
                 "others; correct it, or leave the cell empty"
             )
-        if len(marks) == 2:
-            point, comma = (self._values(column, mark) for mark in marks)
-            unclear = (cell for cell in point if repr(point[cell]) != repr(comma[cell]))
-            if (cell := next(unclear, None)) is not None:
-                marks = self._file_marks or (
-                    "." if sheet.point_is_decimal and "," not in cell else ""
-                )
-                if len(marks) != 1:
-                    raise DataError(
-                        f"{sheet.place(column, cells.index(cell))}: {cell!r} may mean "
-                        f"{point[cell]:g} or {comma[cell]:g}; save the file with commas between "
-                        "cells, a decimal point and no thousands separator"
-                    )
-        values = self._values(column, marks[0])
-        return np.array([values[cell] for cell in cells], np.float64)
+        point, *others = readings.values()
+        if not others or np.array_equal(point, others[0], equal_nan=True):
+            return point
+        row = int(np.argmax(np.nan_to_num(point) != np.nan_to_num(others[0])))
+        by_format = "." if sheet.point_is_decimal and "," not in cells[row] else ""
+        if len(marks := self._file_marks or by_format) != 1:
+            raise DataError(
+                f"{sheet.place(column, row)}: {cells[row]!r} may mean {point[row]:g} or "
+                f"{others[0][row]:g}; save the file with commas between cells, a decimal point "
+                "and no thousands separator"
+            )
+        return readings[marks]
 
     @cached_property
     def _file_marks(self) -> str:
-        certain = {self._marks(column) for column in self._sheet.columns}
+        certain = {"".join(self._readings(column)) for column in self._sheet.columns}
         return "".join(mark for mark in ".," if mark in certain)
 
-    def _marks(self, column: str) -> str:
-        """The decimal marks under which the whole column is numbers."""
-        return "".join(mark for mark in ".," if None not in self._values(column, mark).values())
+    def _readings(self, column: str) -> dict[str, NDArray[np.float64]]:
+        """The column under each decimal mark that makes numbers of all of it."""
+        if column not in self._parsed:
+            cells = self._sheet.columns[column]
+            attempts = {mark: _parse_until_fault(cells, mark) for mark in ".,"}
+            self._parsed[column] = {
+                mark: np.array(values)
+                for mark, values in attempts.items()
+                if len(values) == len(cells)
+            }
+        return self._parsed[column]
 
-    def _values(self, column: str, mark: str) -> dict[str, float | None]:
-        if (column, mark) not in self._parsed:
-            distinct = dict.fromkeys(self._sheet.columns[column])
-            self._parsed[column, mark] = {cell: parse_number(cell, mark) for cell in distinct}
-        return self._parsed[column, mark]
+
+def _parse_until_fault(cells: list[str], mark: str) -> list[float]:
+    values = []
+    for cell in cells:
+        if (value := parse_number(cell, mark)) is None:
+            break
+        values.append(value)
+    return values

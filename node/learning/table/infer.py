@@ -56,7 +56,7 @@ def infer_table(
         elif reason := _why_useless(sheet, numbers, key):
             left_out[sheet.names[key]] = reason
         else:
-            numeric = numbers.share(key) > 0.8
+            numeric = numbers.is_numeric(key)
             columns.append(_number(sheet, numbers, key) if numeric else _category(sheet, key))
     counts = _counts(sheet, target)
     if len(counts) < 2:
@@ -67,7 +67,7 @@ def infer_table(
         raise DataError(f"{path} has no column to learn from besides {label!r}")
     if regression is None:
         whole = all(re.fullmatch(r"-?\d+", value) for value in counts)
-        regression = numbers.share(target) > 0.8 and (
+        regression = numbers.is_numeric(target) and (
             len(counts) > MAX_NUMBERED_CLASSES or not whole
         )
     if regression:
@@ -84,17 +84,16 @@ def infer_table(
 
 def _why_useless(sheet: Sheet, numbers: Numbers, key: str) -> str | None:
     """Identifiers and free text must not become categories, which every member gets to see."""
-    counts = _counts(sheet, key)
-    filled, numeric = counts.total(), numbers.share(key) > 0.8
-    if not counts:
-        return "it is empty"
+    numeric = numbers.is_numeric(key)
     if _IDENTIFIER.search(key) or (numeric and _counts_up(sheet.columns[key])):
         return "it looks like an identifier"
-    dated = sum(count for value, count in counts.items() if _DATE.search(value)) > filled / 2
-    if _DATE_HEADING.search(key) or (dated and not numeric):
+    counts = Counter[str]() if numeric else _counts(sheet, key)
+    filled = counts.total()
+    dated = sum(count for value, count in counts.items() if _DATE.search(value))
+    if _DATE_HEADING.search(key) or dated > filled / 2:
         return "it holds dates; give an age or a duration instead"
-    if numeric:
-        return None
+    if not (numeric or counts):
+        return "it is empty"
     if len(counts) == 1 and filled == len(sheet.lines):
         return "it has only one value here"
     if len(counts) > min(MAX_CATEGORIES, max(filled / 2, 2)):

@@ -99,10 +99,11 @@ def _best(path: Path, readings: list[tuple[Iterator[Row], bool]], known: Collect
             raise DataError(f"{path} has two columns named {key!r}; rename one")
     rows = list(_records(path, keys, (*start[1 - position :], *rest)))
     rows = _without_units_and_totals(rows)
+    columns = list(zip(*(cells for _, cells in rows), strict=False)) or [()] * len(keys)
     return Sheet(
         path,
         {key: cell.strip() for key, cell in zip(keys, header, strict=True) if key},
-        {key: [cells[index].strip() for _, cells in rows] for index, key in enumerate(keys) if key},
+        {key: [*map(str.strip, columns[index])] for index, key in enumerate(keys) if key},
         [line for line, _ in rows],
         point_is_decimal,
     )
