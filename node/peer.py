@@ -218,6 +218,7 @@ class Peer:
             return pledge
 
         pledge = await self._compute(score)
+        await self.membership.check_gas(calls=3)  # Never commit without the means to reveal.
         await self.membership.act("commit", round_.attempt, len(round_.manifests), pledge)
         log.info("round %d: scored %d updates", round_.number, len(updates))
 

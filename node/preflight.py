@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from node.chain.ledger import Phase, Status
-from node.chain.sender import out_of_gas
 from node.errors import ConfigError, TaskError
 from node.learning.codec import decode_update
 from node.learning.data import Holdings, Samples
@@ -48,12 +47,7 @@ class Preflight:
         return results
 
     async def _gas(self) -> str:
-        sender = self._membership.sender
-        balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
-        call = self._membership.gas_limit * max((await sender.market_fees()).values())
-        # Joining must not succeed on a balance that then cannot pay for the reveal.
-        if balance < 4 * call:
-            raise out_of_gas(sender.address, sender.rpc.chain_id)
+        balance, call = await self._membership.check_gas(calls=4)
         return f"{balance / 10**18:.4g} coins; a call costs at most {call / 10**18:.2g} today"
 
     async def _stake(self) -> str:

@@ -5,7 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -20,7 +20,7 @@ from node.chain.ledger import Phase, Status
 from node.chain.rpc import Rpc
 from node.concurrency import at_most, race
 from node.duties import owes_reveal
-from node.errors import ChainError, ConfigError
+from node.errors import ChainError, ConfigError, RevertedError
 from node.home import Home
 from node.invite import Invite
 from node.journal import Journal
@@ -37,6 +37,9 @@ from p2p.files import write_atomic
 from p2p.mesh import overlay_url
 
 log = logging.getLogger(__name__)
+
+_WITHDRAWN = "withdrawn"
+"""Marks a node that took its stake back only because it was stopped before round 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +111,8 @@ class Node:
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
             workshop = Workshop(vault, Journal(journal), learner, compute)
             peer = Peer(key, follower, workshop, endpoint)
-            peer.may_rejoin = config.rejoin
-            if peer.membership.member.status is Status.LEFT and not config.rejoin:
+            peer.may_rejoin = config.rejoin or (home.folder / _WITHDRAWN).exists()
+            if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
             yield cls(home, follower, vault, learner, peer, endpoint, compute, api)
 
@@ -180,13 +183,22 @@ class Node:
         await stop.wait()
         membership = self.peer.membership
         log.warning("stopping once nothing is left to reveal; stop again to risk the stake")
-        while membership.acting or owes_reveal(self.follower.ledger, membership.member):
+        while True:
+            if self.follower.ledger.phase is Phase.SETUP and membership.member.staked:
+                # A founder that is away when the last one joins would be slashed for its seed.
+                (self.home.folder / _WITHDRAWN).touch()
+                with suppress(RevertedError):
+                    await membership.act("leaveFederation")
+            elif not (membership.acting or owes_reveal(self.follower.ledger, membership.member)):
+                return
             await asyncio.sleep(0.05)
 
     async def _narrate(self) -> None:
         stage, told = None, len(self.peer.membership.member.history)
         while True:
             ledger = self.follower.ledger
+            if ledger.attempts and self.peer.membership.member.staked:
+                (self.home.folder / _WITHDRAWN).unlink(missing_ok=True)
             for number, payout in self.peer.membership.member.history[told:]:
                 facts = {"round": number, "reputation": payout.reputation, "reward": payout.reward}
                 log.info("round settled", extra=facts | {"debt": payout.debt})

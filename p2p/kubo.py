@@ -11,6 +11,7 @@ from yarl import URL
 
 from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
+from p2p.http import is_loopback
 from p2p.store import checked
 
 TIMEOUT_SECONDS = 60
@@ -33,6 +34,9 @@ class KuboStore:
             )
         except (ValueError, exceptions.AddressError):
             raise StoreError("--ipfs takes Kubo's API, like http://127.0.0.1:5001") from None
+        if is_loopback(url.host if url else address.split("/")[2]):
+            # The client has no public way to keep a local address away from HTTP_PROXY.
+            self._client._client._session_props["trust_env"] = False
         self._lookup = {"timeout": f"{search_seconds}s"} if search_seconds else {"offline": "true"}
         with self._explained():
             self._client.version()

@@ -100,6 +100,13 @@ def test_kubo_agrees_on_cids_and_keeps_pinned_blobs_through_gc(kubo):
         store.get(loose.root)
 
 
+def test_a_kubo_on_this_machine_is_not_reached_through_the_proxy(kubo, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    store = KuboStore(kubo.url)
+    store.put(Cid.of(b"block"), b"block")
+    assert store.get(Cid.of(b"block")) == b"block"
+
+
 def test_a_dead_kubo_is_named():
     with pytest.raises(StoreError, match="ipfs daemon"):
         KuboStore(f"http://127.0.0.1:{free_port()}")

@@ -192,6 +192,22 @@ def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain
     assert "[red]x" in cli("status", "--dir", tmp_path / "owner").stdout
 
 
+def test_a_founder_stopped_before_round_1_takes_its_stake_back_until_it_returns(tmp_path, chain):
+    owner, federation = create(tmp_path, chain, write_task(tmp_path / "task", TINY_TASK))
+    key = Key.generate()
+    key.save(tmp_path / "a.key", ENVIRONMENT["FEDLEDGER_PASSPHRASE"])
+    federation.admit(owner, key.card, tmp_path / "a.invite", name="a", weight=1, fund="1")
+    (tmp_path / "sites").mkdir()
+    (tmp_path / "sites" / "a.csv").touch()
+    with Consortium(tmp_path, chain) as members:
+        for _ in range(2):
+            members.start("a")
+            eventually(lambda: federation.peers()[0].status == "active")
+            members.nodes["a"].terminate()
+            members.finish(30)
+            assert [(peer.status, peer.stake) for peer in federation.peers()] == [("left", 0)]
+
+
 def test_a_fee_on_transfer_token_is_refused(tmp_path, chain):
     (forge,) = ROOT.glob("contracts/node_modules/@foundry-rs/forge-*/bin/forge")
     inspect = [forge, "inspect", "FeeToken", "bytecode"]
@@ -217,9 +233,9 @@ def test_a_fee_on_transfer_token_is_refused(tmp_path, chain):
 
 def test_each_fault_is_named_before_anything_is_staked(tmp_path, chain, sites):
     fedledger.init_task(tmp_path / "task", sites[0], "diagnosis")
-    owner, federation = create(
-        tmp_path, chain, tmp_path / "task", settings={"submit_seconds": 1, "epochs": 300}
-    )
+    with (tmp_path / "task" / "task.py").open("a") as code:
+        code.write("import time\ndef train(*_): time.sleep(0.8)")
+    owner, federation = create(tmp_path, chain, tmp_path / "task", settings={"submit_seconds": 1})
     key, invite = Key.generate(), tmp_path / "a.invite"
     federation.admit(owner, key.card, invite, name="a", weight=1)
     assert (tmp_path / "owner" / "federation.key").read_bytes() not in invite.read_bytes()

@@ -148,8 +148,9 @@ class Follower:
                     page = await self.rpc("eth_getLogs", query | {"address": self.contract.address})
                     for entry in page:
                         logs[int(entry["blockNumber"], 16), int(entry["logIndex"], 16)] = entry
-                if len(logs) == expected:
-                    return [_decode(logs[place]) for place in sorted(logs)]
+                    if len(logs) == expected:
+                        self._span = min(2 * self._span, MAX_LOG_SPAN)
+                        return [_decode(logs[place]) for place in sorted(logs)]
                 problem = f"it gave {len(logs)} of the {expected} events that the contract counts"
             except (RefusedError, UnreachableError) as error:
                 problem = str(error)

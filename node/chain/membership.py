@@ -3,7 +3,7 @@
 from node.chain.contract import Contract, round_gas
 from node.chain.follower import Follower
 from node.chain.ledger import Member
-from node.chain.sender import Sender
+from node.chain.sender import Sender, out_of_gas
 from node.errors import ChainError, ConfigError
 
 
@@ -41,6 +41,15 @@ class Membership:
             await self.follower.confirmed(receipt)
         finally:
             self.acting -= 1
+
+    async def check_gas(self, calls: int) -> tuple[int, int]:
+        """The balance, and the most that a call costs today. Raises unless that many are covered."""
+        sender = self.sender
+        balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
+        cost = self.gas_limit * max((await sender.market_fees()).values())
+        if balance < calls * cost:
+            raise out_of_gas(sender.address, sender.rpc.chain_id)
+        return balance, cost
 
     async def check_stake(self) -> None:
         stake, address = self.follower.ledger.rules["stake"], self.sender.address
