@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from fedledger.member import check_node, run_node
     from fedledger.rehearsal import run_devnet
     from fedledger.scaffold import init_task
+    from node.config import NodeConfig
     from node.keys import Key
     from node.learning.table.table import Table
-    from node.service import NodeConfig
     from p2p.errors import FedledgerError
 
 __all__ = [
@@ -33,7 +33,7 @@ _HOMES = {
     "Federation": "fedledger.federation",
     "FedledgerError": "p2p.errors",
     "Key": "node.keys",
-    "NodeConfig": "node.service",
+    "NodeConfig": "node.config",
     "Table": "node.learning.table.table",
     "check_node": "fedledger.member",
     "init_task": "fedledger.scaffold",

@@ -7,9 +7,10 @@ import threading
 
 from fedledger.blocking import wait_for
 from node.benefit import Benefit
+from node.config import NodeConfig
 from node.keys import Key
 from node.preflight import Check
-from node.service import Node, NodeConfig
+from node.service import Node
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

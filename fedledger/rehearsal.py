@@ -27,7 +27,7 @@ def run_devnet(
     device: str = "cpu",
     mixed_precision: bool = False,
 ) -> DevnetReport:
-    """Run `fedledger devnet`, in a process of its own: it forks, and the caller may have threads."""
+    """Run `fedledger devnet` in its own process: it forks, and the caller may have threads."""
     options = [
         *{"task": task, "peers": peers, "rounds": rounds, "partition": partition}.items(),
         *{"seed": seed, "dir": dir, "rpc": rpc, "ipfs": ipfs}.items(),

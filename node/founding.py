@@ -61,7 +61,7 @@ class Draft:
         return cls(vault, blob.root, model_digest)
 
     async def deploy(self, owner: Sender, token_address: str | None) -> Locator:
-        """Deploy the federation, and a token unless one is named. Its budget is still to be paid in."""
+        """Deploy the federation, as yet unfunded, and a token unless one is named."""
         settings, rpc = self.vault.charter.settings, owner.rpc
         token = Contract(rpc, token_abi(), token_address) if token_address else None
         rules = contract_rules(

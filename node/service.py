@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -11,57 +10,31 @@ from pathlib import Path
 from socket import socket
 from typing import Self
 
-import filelock
-from yarl import URL
-
 from node.benefit import Benefit, compare
 from node.chain.follower import Follower
 from node.chain.ledger import Phase, Status
 from node.chain.rpc import Rpc
 from node.concurrency import at_most, race
+from node.config import NodeConfig, load_learner, move_in, open_endpoint
 from node.duties import owes_reveal
 from node.errors import ChainError, ConfigError, RevertedError
 from node.home import Home
 from node.invite import Invite
 from node.journal import Journal
 from node.keys import Key
-from node.learning.data import Holdings, Samples, load_shared
 from node.learning.learner import Learner
 from node.learning.task import find_task
 from node.peer import Endpoint, Peer, Workshop
-from node.ports import LOOPBACK, listen, url_of
+from node.ports import LOOPBACK, listen
 from node.preflight import Check, Preflight
 from node.vault import Vault
 from p2p.errors import BlockMissingError, FedledgerError
 from p2p.files import write_atomic
-from p2p.mesh import overlay_url
 
 log = logging.getLogger(__name__)
 
 _WITHDRAWN = "withdrawn"
 """Marks a node that took its stake back only because it was stopped before round 1."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class NodeConfig:
-    """The options of `fedledger node`."""
-
-    invite: str | Path
-    task: str | Path
-    dir: str | Path
-    data: str | Path | None = None
-    holdout: str | Path | None = None
-    rpc: str | None = None
-    ipfs: str | None = None
-    confirmations: int | None = None
-    listen: str | None = None
-    url: str | None = None
-    tls_cert: str | Path | None = None
-    tls_key: str | Path | None = None
-    port: int | None = None
-    device: str = "cpu"
-    mixed_precision: bool = False
-    rejoin: bool = False
 
 
 @dataclass
@@ -83,11 +56,11 @@ class Node:
         """Everything short of a transaction. If `patient`, wait for an RPC that worked before."""
         invite, folder = Invite.read(Path(config.invite)), find_task(config.task)
         async with AsyncExitStack() as stack:
-            endpoint = _endpoint(config, stack)
+            endpoint = open_endpoint(config, stack)
             api = (
                 None if config.port is None else stack.enter_context(listen(LOOPBACK, config.port))
             )
-            home = _move_in(config, invite, key, stack)
+            home = move_in(config, invite, key, stack)
             locator = home.locator().amended(
                 rpc=config.rpc, ipfs=config.ipfs, confirmations=config.confirmations
             )
@@ -105,7 +78,7 @@ class Node:
             if key.address not in follower.ledger.by_address and locator.confirmations:
                 await _await_admission(follower, key)
             vault = Vault(store.get(follower.ledger.charter), home.key(), store)
-            learner = _learner(config, folder, vault)
+            learner = load_learner(config, folder, vault)
             learner.network.save_frozen(home.frozen_path)
             compute = ThreadPoolExecutor(1)
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
@@ -210,63 +183,7 @@ class Node:
             await self.follower.next_change()
 
 
-def _endpoint(config: NodeConfig, stack: AsyncExitStack) -> Endpoint:
-    if config.listen is None:
-        if config.url or config.tls_cert:
-            raise ConfigError("--url and --tls-cert need --listen HOST:PORT")
-        return Endpoint()
-    try:
-        address = URL(f"//{config.listen}")
-        host, port = address.host, address.port
-        if not host or port is None:
-            raise ValueError(config.listen)
-    except ValueError:
-        raise ConfigError("--listen takes HOST:PORT, like 0.0.0.0:7000") from None
-    if host in ("0.0.0.0", "::") and not config.url:
-        raise ConfigError(f"with --listen {config.listen}, give the address to dial as --url")
-    tls = None
-    if config.tls_cert:
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            tls.load_cert_chain(config.tls_cert, config.tls_key)
-        except OSError as error:
-            raise ConfigError(f"cannot use --tls-cert and --tls-key: {error}") from None
-    listener = stack.enter_context(listen(host, port, "--listen"))
-    url = config.url or url_of(listener, "wss" if tls else "ws")
-    overlay_url(url)
-    return Endpoint(url, listener, tls)
-
-
-def _move_in(config: NodeConfig, invite: Invite, key: Key, stack: AsyncExitStack) -> Home:
-    invite.check_recipient(key)
-    home, invited = Home(Path(config.dir)), invite.locator
-    if not home.exists:
-        if not (home.folder / "blocks").is_dir():  # As a node killed right here leaves it.
-            Home.create(home.folder)
-        home.save_locator(invited)
-    if (home.locator().chain_id, home.locator().address) != (invited.chain_id, invited.address):
-        raise ConfigError(f"{home.folder} holds another federation; name a new --dir")
-    try:
-        stack.enter_context(filelock.FileLock(home.folder / "node.lock", timeout=0))
-    except filelock.Timeout:
-        raise ConfigError(f"another node is running in {home.folder}") from None
-    return home
-
-
 async def _await_admission(follower: Follower, key: Key) -> None:
     """Admitted a moment ago, the member is at the chain's head but not yet confirmed."""
     await follower.contract.read("memberOf", key.address)
     await race(follower.run(), follower.until(lambda: key.address in follower.ledger.by_address))
-
-
-def _learner(config: NodeConfig, folder: Path, vault: Vault) -> Learner:
-    network, settings = vault.charter.rebuild(folder, config.device), vault.charter.settings
-    path = None if config.data is None else Path(config.data)
-    samples, shared = Samples.load(network.task, "load_data", path), load_shared(network.task, path)
-    if config.holdout is None:
-        holdings = Holdings.of(samples, shared, settings)
-    else:
-        holdings = Holdings(
-            samples, Samples.load(network.task, "load_data", Path(config.holdout)), shared
-        )
-    return Learner(network, settings, holdings, config.mixed_precision)

@@ -27,8 +27,9 @@ class KuboStore:
         try:
             url = URL() if address.startswith("/") else URL(address)
             self._name = str(url.origin()) if url else address
+            protocol = "ip6" if ":" in (url.host or "") else "dns"
             self._client = ipfshttpclient.Client(  # connect() refuses every current Kubo.
-                f"/dns/{url.host}/tcp/{url.port}/{url.scheme}" if url else address,
+                f"/{protocol}/{url.host}/tcp/{url.port}/{url.scheme}" if url else address,
                 auth=(url.user, url.password or "") if url.user else None,
                 timeout=TIMEOUT_SECONDS + search_seconds,
             )

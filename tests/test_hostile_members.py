@@ -23,7 +23,7 @@ from p2p.manifest import Manifest
 
 
 def make_peers(script, kinds, blobs=()):
-    """Real peers for the scripted members, each starting with only the `blobs` and the first model."""
+    """Real peers for the scripted members, holding only `blobs` and the first model."""
     pool, charter = script.vault.store, script.vault.store.get(script.ledger.charter)
     roots = [script.ledger.models[0].cid, *blobs]
     known = [cid for root in roots for cid in (root, *Manifest.decode(pool.get(root)).shards)]

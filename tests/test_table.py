@@ -108,7 +108,8 @@ def test_no_cell_breaks_the_number_reader(text, mark):
 
 def test_init_keeps_identifiers_names_and_dates_out_of_the_task_and_says_what_it_shares(tmp_path):
     rows = [
-        f"{900 + 7 * n},person{n},2026-01-{n % 3 + 1:02},{20 + n * n % 41},{'fm'[n % 2]},{n % 4 == 0}"
+        f"{900 + 7 * n},person{n},2026-01-{n % 3 + 1:02},"
+        f"{20 + n * n % 41},{'fm'[n % 2]},{n % 4 == 0}"
         for n in range(40)
     ]
     (tmp_path / "a.csv").write_text("\n".join(["Patient_ID,name,seen,age,sex,sick", *rows]))

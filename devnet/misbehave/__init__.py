@@ -12,7 +12,7 @@ BEHAVIOURS = {
 
 
 def assign(text: str, peers: int) -> list[str]:
-    """Each peer's behaviour, from `sign-flip=2,crash=1`. The last peers are the ones to misbehave."""
+    """Each peer's behaviour, from `sign-flip=2,crash=1`. The last peers misbehave."""
     chosen: list[str] = []
     for item in filter(str.strip, text.split(",")):
         name, given, count = (part.strip() for part in item.lower().partition("="))

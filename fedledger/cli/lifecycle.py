@@ -137,8 +137,8 @@ def node(context: click.Context, /, key: Path, check: bool, **chosen: Any) -> No
 
     from fedledger.cli import display
     from fedledger.member import check_node, run_node
+    from node.config import NodeConfig
     from node.logs import log_to_stderr
-    from node.service import NodeConfig
 
     log_to_stderr()
     if check:

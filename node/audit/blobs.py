@@ -89,7 +89,7 @@ class BlobAudit:
 
     @contextmanager
     def _reading(self, number: int, root: Cid, what: str, required: bool = True) -> Iterator[None]:
-        """An update that the committee did not get, or refused, need not be there or well formed."""
+        """An update that the committee found invalid need not be there, or well formed."""
         try:
             yield
             self._report.checked["blobs"] += 1

@@ -17,7 +17,7 @@ ARTIFACTS = Path(__file__).parent / "artifacts"
 
 _CONSTRUCTOR_BYTES = 15 * 32
 _EARLIER_BUILDS: frozenset[str] = frozenset()
-"""The SHA-256 of each released Federation bytecode other than today's: their runs stay auditable."""
+"""The SHA-256 of each earlier release's bytecode, so that its runs stay auditable."""
 
 Entry = Mapping[str, Any]
 

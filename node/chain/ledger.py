@@ -145,7 +145,7 @@ class Ledger:
         self.deadline = 0
         self.due: set[int] = set()
         self.revert_voters: set[int] = set()
-        self.budget = self.funded = self.refunded = 0
+        self.budget = self.funded = 0
         self.block, self.events = created.block, 1
         self.roster_changes = 0
         self._entropy = 0
@@ -230,7 +230,6 @@ class Ledger:
                 self.funded += fields["amount"]
             case "Refunded":
                 self.budget -= fields["amount"]
-                self.refunded += fields["amount"]
             case "Drawn":
                 drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
                 number, attempt = fields["round"], fields["attempt"]

@@ -43,7 +43,7 @@ class Membership:
             self.acting -= 1
 
     async def check_gas(self, calls: int) -> tuple[int, int]:
-        """The balance, and the most that a call costs today. Raises unless that many are covered."""
+        """The balance and a call's highest cost today. Raises unless `calls` are covered."""
         sender = self.sender
         balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
         cost = self.gas_limit * max((await sender.market_fees()).values())

@@ -16,7 +16,8 @@ _NOISE = str.maketrans("−’", "-'", "$€£¥")
 _PLAIN = {mark: re.compile(rf"-?\d{{1,99}}(?:\{mark}\d*)?", re.ASCII) for mark in ".,"}
 _NUMBER = {
     decimal: re.compile(
-        rf"[+-]?(?=\{decimal}?\d)(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)(\{decimal}\d*)?(e[+-]?\d+)?",
+        rf"[+-]?(?=\{decimal}?\d)(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
+        rf"(\{decimal}\d*)?(e[+-]?\d+)?",
         re.ASCII,
     )
     for decimal, group in ((".", ","), (",", "."))
