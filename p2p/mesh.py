@@ -163,8 +163,11 @@ class Mesh:
         )
         if socket.can_prepare(request).protocol != wire.PROTOCOL:
             return web.Response(status=426, text=f"This is a {wire.PROTOCOL} WebSocket.\n")
-        with suppress(*_NETWORK_ERRORS):
+        try:
             await socket.prepare(request)
+        except OSError:  # The dialler has given up, as it may while this node starts.
+            return web.Response(status=400)
+        with suppress(*_NETWORK_ERRORS):
             await self._welcome(socket)
         return socket
 

@@ -72,6 +72,24 @@ def test_a_stuck_or_dropped_transaction_is_sent_again_for_more_and_mined_once(ur
     asyncio.run(scenario())
 
 
+def test_a_transaction_behind_one_that_a_reorg_undid_does_not_block_the_key(url, key):
+    async def scenario():
+        async with Rpc(url) as rpc, asyncio.timeout(30):
+            sender, fork = Sender(rpc, key), await rpc("evm_snapshot")
+            await sender.send(PAYEE, b"", 21_000, 1)
+            await rpc("evm_setAutomine", False)
+            stranded = asyncio.create_task(sender.send(PAYEE, b"", 21_000, 1))
+            await pooled(rpc)
+            await rpc("evm_revert", fork)
+            with pytest.raises(ChainError, match="a reorg left a gap"):
+                await stranded
+            await rpc("anvil_dropAllTransactions")
+            await rpc("evm_setAutomine", True)
+            assert (await sender.send(PAYEE, b"", 21_000, 2))["status"] == "0x1"
+
+    asyncio.run(scenario())
+
+
 def test_one_keys_transactions_take_turns_through_an_outage(url, key):
     calls = []
 

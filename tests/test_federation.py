@@ -56,11 +56,7 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
 
         for name in NAMES:
             hospitals.start(name)
-        eventually(
-            lambda: (
-                "round 1: scored" in hospitals.log("b") or '"phase": "reveal"' in hospitals.log("b")
-            )
-        )
+        eventually(lambda: '"phase": "reveal"' in hospitals.log("b"))
         hospitals.kill("b")
         assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
         assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text

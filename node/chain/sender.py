@@ -85,7 +85,7 @@ class Sender:
             raise
 
     async def _await_receipt(self, hashes: list[str], nonce: int) -> dict[str, Any] | None:
-        started, overtaken = time.monotonic(), 0
+        started, displaced = time.monotonic(), 0
         while True:
             for sent in hashes:
                 try:
@@ -96,12 +96,14 @@ class Sender:
                     continue
                 if receipt:
                     return receipt
-            # A node behind a load balancer may count a transaction before it has the receipt.
-            overtaken = overtaken + 1 if await self._mined() > nonce else 0
-            if overtaken > 5:
-                raise ChainError(f"another transaction of {self.address} took nonce {nonce}")
+            # Not at once: nodes behind a load balancer can disagree for a moment.
+            mined = await self._mined()
+            displaced = displaced + 1 if mined != nonce else 0
+            if displaced > 5:
+                cause = "another transaction took" if mined > nonce else "a reorg left a gap before"
+                raise ChainError(f"{cause} nonce {nonce} of {self.address}")
             waited = time.monotonic() - started
-            if waited > self._bump_seconds and not overtaken:
+            if waited > self._bump_seconds and not displaced:
                 return None
             await asyncio.sleep(min(0.02 + waited / 4, 2.0))
 

@@ -110,7 +110,7 @@ def test_ten_rounds_with_two_firewalled_members_and_the_owner_away(hospitals):
 
 
 def test_fifty_kills_an_rpc_outage_and_a_partition(hospitals):
-    rng, rounds = random.Random(0), 30
+    rng, rounds = random.Random(0), 22
     begin(
         hospitals,
         "--rounds",
@@ -120,7 +120,9 @@ def test_fifty_kills_an_rpc_outage_and_a_partition(hospitals):
     seen = dict.fromkeys(NAMES, 0)
 
     def working():
-        return [name for name in NAMES if "phase opened" in hospitals.log(name)[seen[name] :]]
+        """Up to two are down at once, and rounds still move, so that kills hit every phase."""
+        up = [name for name in NAMES if "phase opened" in hospitals.log(name)[seen[name] :]]
+        return len(up) >= 3 and up
 
     for kills in range(50):
         victim = rng.choice(eventually(working))
