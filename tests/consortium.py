@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import ExitStack
 
-from support import ENVIRONMENT, FEDLEDGER, running
+from support import ENVIRONMENT, FEDLEDGER, PASSPHRASE, running
 
 NAMES = ["a", "b", "c", "d"]
 
@@ -41,6 +41,14 @@ class Consortium(ExitStack):
         for name, weight in zip(NAMES, (200, 150, 130, 89), strict=True):
             terms = ("--name", name, "--weight", weight, "--fund")
             self.run("owner", "admit", self.make_key(name), *owner, *terms)
+
+    def enrol(self, federation, owner, name, key):
+        """The quick way in, for a task that makes its own data."""
+        key.save(self.folder / f"{name}.key", PASSPHRASE)
+        invite = self.folder / f"{name}.invite"
+        federation.admit(owner, key.card, invite, name=name, weight=1, fund="1")
+        (self.folder / "sites").mkdir(exist_ok=True)
+        (self.folder / "sites" / f"{name}.csv").touch()
 
     def node_command(self, name):
         own = ("--invite", f"{name}.invite", "--key", f"{name}.key", "--dir", name)

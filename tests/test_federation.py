@@ -106,50 +106,49 @@ def create(folder, url, task, **options):
     return owner, Federation.create(task, folder / "owner", rpc=url, key=owner, **options)
 
 
+DYING = """
+import os, sys
+rounds = iter(range(1, 99))
+
+def build_optimizer(parameters):
+    # The node's check before it joins trains twice, so this is round 2.
+    if next(rounds) == 4 and "dead.key" in sys.argv:
+        os._exit(1)
+    return torch.optim.SGD(parameters, lr=0.05)
+"""
+
+
 def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, chain):
-    task = write_task(tmp_path / "task", TINY_TASK)
-    deadlines = {f"{phase}_seconds": 6 for phase in ("submit", "score")}
-    owner, federation = create(tmp_path, chain, task, settings={"rounds": 8, **deadlines})
+    task = write_task(tmp_path / "task", TINY_TASK + DYING, "rounds = 6")
+    owner, federation = create(tmp_path, chain, task)
     keys = {name: Key.generate() for name in ("a", "b", "dead", "c", "late")}
+    provider, delayed = web3_at(chain).provider, set()
+
+    def ends_when_deadlines_pass():
+        view = federation.status()
+        if view.waiting_for == [keys["dead"].address] and (view.round, view.phase) not in delayed:
+            delayed.add((view.round, view.phase))
+            provider.make_request("evm_increaseTime", [4000])
+            provider.make_request("evm_mine", [])
+        return view.ending
+
     with Consortium(tmp_path, chain) as members:
         for name, key in keys.items():
-            federation.admit(
-                owner, key.card, tmp_path / f"{name}.invite", name=name, weight=1, fund="1"
-            )
-            key.save(tmp_path / f"{name}.key", ENVIRONMENT["FEDLEDGER_PASSPHRASE"])
-            (tmp_path / "sites").mkdir(exist_ok=True)
-            (tmp_path / "sites" / f"{name}.csv").touch()
+            members.enrol(federation, owner, name, key)
             members.options[name] = ("--listen", "127.0.0.1:0")
         for name in list(keys)[:4]:
             members.start(name)
-        eventually(lambda: '"phase": "submit"' in members.log("dead"))
-        eventually(lambda: federation.status().round > 1 and federation.status().phase == "submit")
-        members.kill("dead")
-        del members.nodes["dead"]
+        assert members.nodes.pop("dead").wait(120) == 1
         members.start("late")
-        members.finish(200)
+        eventually(lambda: federation.peers()[-1].status == "active")
+        assert eventually(ends_when_deadlines_pass) == "rounds done"
+        members.finish(60)
 
-    peers = {peer.name: peer for peer in federation.peers()}
-    assert peers["dead"].status == "dormant"
-    assert peers["late"].rewards > 0
-    assert federation.rewards(keys["late"].address).history[0].round > 2
-    assert [peer.slashed for name, peer in peers.items() if name != "dead"] == [0] * 4
-    web3, (contract, _) = (
-        web3_at(chain),
-        contracts(web3_at(chain), federation.address, federation.status().token),
-    )
-    calls = [
-        tx
-        for n in range(web3.eth.block_number + 1)
-        for tx in web3.eth.get_block(n, True).transactions
-    ]
-    advance = contract.advance().selector
-    closed = [
-        tx
-        for tx in calls
-        if tx.input.to_0x_hex() == advance and web3.eth.get_transaction_receipt(tx.hash).status
-    ]
-    assert 1 <= len(closed) <= 2
+    assert delayed == {(2, "submit"), (2, "score")}
+    assert [peer.status for peer in federation.peers()][2:] == ["dormant", "active", "active"]
+    assert [peer.slashed for peer in federation.peers()] == [0] * 5
+    late = federation.rewards(keys["late"].address)
+    assert (late.history[0].round, late.rewards > 0) == (3, True)
 
 
 def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain):
@@ -190,12 +189,8 @@ def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain
 
 def test_a_founder_stopped_before_round_1_takes_its_stake_back_until_it_returns(tmp_path, chain):
     owner, federation = create(tmp_path, chain, write_task(tmp_path / "task", TINY_TASK))
-    key = Key.generate()
-    key.save(tmp_path / "a.key", ENVIRONMENT["FEDLEDGER_PASSPHRASE"])
-    federation.admit(owner, key.card, tmp_path / "a.invite", name="a", weight=1, fund="1")
-    (tmp_path / "sites").mkdir()
-    (tmp_path / "sites" / "a.csv").touch()
     with Consortium(tmp_path, chain) as members:
+        members.enrol(federation, owner, "a", Key.generate())
         for _ in range(2):
             members.start("a")
             eventually(lambda: federation.peers()[0].status == "active")

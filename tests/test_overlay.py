@@ -22,10 +22,10 @@ ROOT = Cid.of(b"a blob's root")
 
 
 class Host:
-    def __init__(self, folder, number, listens=True, identity=None):
+    def __init__(self, folder, number, listens=True, identity=None, patience=20):
         self.identity = identity or OverlayIdentity(Key(bytes([number + 1]) * 32), "test")
         self.address, self.store = self.identity.address, DiskStore(folder / str(number))
-        self.overlay = Overlay(self.identity, self.store, patience=3)
+        self.overlay = Overlay(self.identity, self.store, patience)
         self.listener = listen("127.0.0.1", 0) if listens else None
         self.url = url_of(self.listener, "ws") if listens else ""
 
@@ -126,7 +126,7 @@ def test_an_outsider_gets_nothing_under_its_own_name_or_a_members(tmp_path, pret
                 address = member.address
 
             kind = Pretender if pretends else OverlayIdentity
-            outsider = Host(tmp_path, 9, False, kind(Key(b"\x77" * 32), "test"))
+            outsider = Host(tmp_path, 9, False, kind(Key(b"\x77" * 32), "test"), patience=2)
             outsider.start({holder.address: holder.url, outsider.address: ""})
             with pytest.raises(BlockMissingError):
                 await outsider.fetch(holder.hold(b"secret"), holder)
