@@ -2,8 +2,6 @@
 
 from contextlib import asynccontextmanager
 
-from support import TINY_TASK, write_task
-
 from devnet.chain.server import local_chain
 from incentives.scores import encode_scores
 from node import accounts
@@ -17,6 +15,7 @@ from node.keys import Key
 from node.learning.network import Network
 from node.learning.task import Task
 from node.settings import Settings
+from support import TINY_TASK, write_task
 
 
 class Script:

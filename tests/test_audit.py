@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 from safetensors.torch import load_file, save_file
-from support import ROOT, cli
 
 from fedledger import Federation, FedledgerError
 from node.chain.abi import federation_abi
@@ -13,6 +12,7 @@ from node.chain.rpc import unhex
 from p2p.cid import Cid
 from p2p.manifest import Manifest
 from p2p.store import DiskStore
+from support import ROOT, cli
 
 
 def blob_of_round_3(run, kind):

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from multiformats import CID, multihash
-from support import free_port
 
 from p2p.cid import DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError, StoreError
 from p2p.kubo import KuboStore
 from p2p.manifest import SHARD_BYTES, Manifest, seal
 from p2p.store import DiskStore
+from support import free_port
 
 KEY = bytes(range(64))
 HEADER = {"kind": "update", "round": 3}

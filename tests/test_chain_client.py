@@ -3,8 +3,6 @@
 import asyncio
 
 import pytest
-from proxies import rpc_provider
-from support import TINY_TASK, anvil, give_coins, web3_at, write_task
 
 from devnet.chain.server import local_chain
 from fedledger import Federation, Key
@@ -13,6 +11,8 @@ from node.chain.rpc import RefusedError, Rpc
 from node.chain.sender import Sender
 from node.errors import ChainError, ConfigError
 from node.home import Home
+from proxies import rpc_provider
+from support import TINY_TASK, anvil, give_coins, web3_at, write_task
 
 PAYEE = "0x" + "11" * 20
 ANVILS_FIRST_KEY = "ac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80"

@@ -8,9 +8,9 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import ROOT, TINY_TASK, anvil, cli, devnet, fashion_folder, write_task
 
 import fedledger
+from support import ROOT, TINY_TASK, anvil, cli, devnet, fashion_folder, write_task
 
 
 def models(report):

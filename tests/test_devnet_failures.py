@@ -4,6 +4,8 @@ import os
 import signal
 
 import pytest
+
+from node.ports import listen
 from support import (
     FEDLEDGER,
     TINY_TASK,
@@ -15,8 +17,6 @@ from support import (
     running,
     write_task,
 )
-
-from node.ports import listen
 
 
 def refused(folder, *arguments, status=1):

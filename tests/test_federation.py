@@ -8,7 +8,12 @@ import threading
 
 import pytest
 import requests
+import torch
+from safetensors.torch import load_file
+
+import fedledger
 from consortium import NAMES, Consortium
+from fedledger import Federation, FedledgerError, Key, NodeConfig
 from proxies import https_proxy, self_signed
 from support import (
     ENVIRONMENT,
@@ -23,9 +28,6 @@ from support import (
     web3_at,
     write_task,
 )
-
-import fedledger
-from fedledger import Federation, FedledgerError, Key, NodeConfig
 
 
 def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_party(
@@ -82,6 +84,10 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
         keyless = hospitals.run("fifth", "audit", "--invite", "a.invite", "--ipfs", kubo.url)
         assert "needs the key" in keyless
         hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
+        invited = ("--invite", "c.invite", "--key", "c.key", "--ipfs", kubo.url)
+        hospitals.run("c", "export", *invited, "--out", "same.safetensors")
+        exports = [load_file(tmp_path / f"{name}.safetensors") for name in ("model", "same")]
+        torch.testing.assert_close(*exports, rtol=0, atol=0)
 
     assert json.loads((tmp_path / "d" / "benefit.json").read_text())["federated"]["metric"] > 0.8
     secrets = [

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from scripted import scripted
 
 from devnet.worker import OwnBlocks
 from node.audit.auditor import audit
@@ -20,6 +19,7 @@ from node.ports import listen, url_of
 from node.vault import Vault
 from p2p.errors import BlockMissingError
 from p2p.manifest import Manifest
+from scripted import scripted
 
 
 def make_peers(script, kinds, blobs=()):

@@ -5,7 +5,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, TINY_TASK, write_task
 
 from devnet.partition import MIN_SAMPLES, Partition
 from incentives.shapley import exact_shapley, path_shapley
@@ -19,6 +18,7 @@ from node.learning.objective import Objective
 from node.learning.scoring import Game
 from node.learning.task import Task, find_task, task_files
 from node.settings import Settings, load_settings
+from support import ROOT, TINY_TASK, write_task
 
 
 def test_exact_shapley_of_the_glove_game():

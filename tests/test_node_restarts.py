@@ -3,13 +3,12 @@
 import asyncio
 from contextlib import ExitStack
 
-from scripted import scripted
-from support import FEDLEDGER, running
-
 from incentives.scores import Score, encode_scores
 from node.chain.contract import commitment
 from node.concurrency import race
 from node.invite import Invite
+from scripted import scripted
+from support import FEDLEDGER, running
 
 
 def test_kills_cost_no_stake_and_repeat_nothing_and_sigterm_waits_for_the_reveal(tmp_path):

@@ -5,6 +5,7 @@ import sys
 import sysconfig
 
 import pytest
+
 from support import ROOT
 
 LAYERS = {"fedledger": 3, "devnet": 2, "node": 1, "p2p": 0, "incentives": 0}

@@ -5,9 +5,9 @@ import re
 from contextlib import contextmanager
 
 import requests
-from support import FEDLEDGER, cli, contracts, eventually, free_port, is_listening, running, web3_at
 
 from fedledger import Federation, Key
+from support import FEDLEDGER, cli, contracts, eventually, free_port, is_listening, running, web3_at
 
 
 @contextmanager

@@ -4,12 +4,12 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted import scripted
 
 from incentives.scores import FULL, Score, decode_scores, encode_scores
 from incentives.settlement import NEUTRAL, Payout, Standing, median_scores, settle
 from node.audit.arithmetic import check_balances, check_rounds
 from node.audit.report import Report
+from scripted import scripted
 
 scores = st.none() | st.builds(Score, st.integers(-FULL, FULL), st.integers(-FULL, FULL))
 standings = st.builds(

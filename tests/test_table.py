@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 from safetensors.torch import load_file
 from sklearn.datasets import load_diabetes
-from support import cli, devnet
 
 from fedledger import FedledgerError, Table, init_task
 from node.learning.table.cells import parse_number
+from support import cli, devnet
 
 CLEAN = "age,dose,ward,sick\n30,1250.5,Öst,yes\n50,,west,no\n40,750.5,,no\n"
 ENCODED = [[-1, 0, 1, 0, 1, 0], [1, 0, 0, 1, 0, 1], [0, 0, -1, 0, 0, 0]]

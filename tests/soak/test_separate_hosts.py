@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+
 from consortium import NAMES, Consortium
 from support import Kubo, anvil_program, eventually, lacking, running
 
