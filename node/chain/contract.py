@@ -20,7 +20,7 @@ _REASONS = {
     "AlreadyAdmitted": "{0} is already a member",
     "TooManyMembers": "a federation has at most {0} members",
     "NotFunded": "the federation's budget is {0}, below one round's reward of {1}",
-    "Understaked": "slashing left too little stake; `fedledger leave`, then start the node again",
+    "Understaked": "slashing left too little stake; `fedledger leave`, then `node --rejoin`",
     "TokenTakesFees": "the token delivered {1} of {0} sent; fee-on-transfer tokens cannot be used",
     "RevealDue": "a commitment is still to be revealed; let the node run until it is, then leave",
     "BadRules": "the contract refuses these settings; the token amounts may be too large",
