@@ -6,7 +6,6 @@ from typing import Any
 
 from eth_utils.address import is_checksum_formatted_address, is_hex_address, to_checksum_address
 
-from node.chain.contract import round_gas
 from node.chain.follower import Follower
 from node.chain.ledger import Phase
 from node.chain.membership import Membership, allow
@@ -91,10 +90,8 @@ async def leave(follower: Follower, sender: Sender) -> int:
 async def _advance_if_overdue(follower: Follower, sender: Sender) -> None:
     """With every node gone, nobody else would."""
     if follower.may_advance():
-        ledger = follower.ledger
-        gas = round_gas(len(ledger.members), ledger.rules["committee"])
         with suppress(RevertedError):
-            await follower.contract.write(sender, "advance", gas=gas)
+            await follower.contract.write(sender, "advance", gas=follower.gas_limit)
         await follower.sync()
 
 

@@ -20,7 +20,6 @@ from node.duties import Action, Duty, duty_of
 from node.errors import ChainError, RevertedError
 from node.journal import Journal
 from node.keys import Key, OverlayIdentity
-from node.learning.aggregate import aggregate
 from node.learning.codec import Model, Update
 from node.timekeeper import keep_time
 from node.vault import Vault
@@ -205,7 +204,7 @@ class Peer:
         base, _ = await self.collector.model_and_momentum(round_.base)
         seconds = (self.ledger.deadline - self._follower.now()) / 2
         updates = await self.collector.available(round_, base, seconds)
-        weights = self._weights(list(updates))
+        weights = self.ledger.weights(updates)
 
         def score() -> bytes:
             values = self._learning.score(base, list(updates.values()), weights) if updates else []
@@ -234,16 +233,12 @@ class Peer:
         vault = self._vault
         base = await self.collector.model_and_momentum(round_.base)
         pulls = (self.collector.update(round_, author, base[0]) for author in round_.accepted)
-        updates, weights = await asyncio.gather(*pulls), self._weights(round_.accepted)
+        updates, ledger = await asyncio.gather(*pulls), self.ledger
 
         def combine() -> ModelRecord:
-            result = aggregate(
-                vault.schema, base, updates, weights, vault.charter.momentum_in(round_.number)
-            )
-            blob, digest = vault.seal_model(round_.number, round_.base, *result)
+            state, blob, record = vault.aggregate_round(ledger, round_, base, updates)
             vault.keep(blob)
-            record = ModelRecord(blob.root, digest, round_.number)
-            self.collector.foresee(record, *result)
+            self.collector.foresee(record, *state)
             return record
 
         record = await self._compute(combine)
@@ -266,9 +261,6 @@ class Peer:
 
     async def _compute(self, job: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._executor, job)
-
-    def _weights(self, members: Sequence[int]) -> list[int]:
-        return [self.ledger.members[member].weight for member in members]
 
     def _salt(self, attempt: int) -> bytes:
         return self._secret("salt", attempt)

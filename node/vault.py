@@ -7,6 +7,7 @@ from node.chain.ledger import Ledger, ModelRecord, Round
 from node.charter import Charter, key_digest
 from node.errors import ConfigError
 from node.learning import codec
+from node.learning.aggregate import aggregate
 from node.learning.codec import Model, Update
 from node.learning.schema import Tensors, digest
 from p2p.cid import Cid
@@ -14,6 +15,8 @@ from p2p.errors import MalformedError
 from p2p.manifest import Blob, Header, Manifest, seal
 from p2p.store import BlockStore
 
+State = tuple[Model, Tensors]
+"""A model and its momentum."""
 Fetch = Callable[[Cid, Sequence[Cid]], Awaitable[list[bytes]]]
 """Given a blob's root and some of its blocks' CIDs, gets those blocks."""
 
@@ -39,6 +42,15 @@ class Vault:
         parts = codec.encode_model(self.schema, model, momentum)
         blob = seal(self._key, self._model_header(number, base), parts)
         return blob, digest(self.schema.travelling, model.tensors)
+
+    def aggregate_round(
+        self, ledger: Ledger, round_: Round, base: State, updates: Sequence[Update]
+    ) -> tuple[State, Blob, ModelRecord]:
+        """What an honest seat attests, given the round's accepted updates."""
+        beta = self.charter.momentum_in(round_.number)
+        state = aggregate(self.schema, base, updates, ledger.weights(round_.accepted), beta)
+        blob, model_digest = self.seal_model(round_.number, round_.base, *state)
+        return state, blob, ModelRecord(blob.root, model_digest, round_.number)
 
     def keep(self, blob: Blob) -> None:
         for cid, block in blob.blocks.items():

@@ -5,15 +5,11 @@ from contextlib import contextmanager
 
 from node.audit.report import Report
 from node.chain.ledger import Ledger, ModelRecord, Round
-from node.learning.aggregate import aggregate
-from node.learning.codec import Model, Update
-from node.learning.schema import Tensors
-from node.vault import Vault
+from node.learning.codec import Update
+from node.vault import State, Vault
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.manifest import Manifest
-
-State = tuple[Model, Tensors]
 
 
 class BlobAudit:
@@ -63,11 +59,9 @@ class BlobAudit:
     ) -> State | None:
         if list(updates) != round_.accepted:
             return None
-        weights = [self._ledger.members[author].weight for author in updates]
-        beta = self._vault.charter.momentum_in(round_.number)
-        state = aggregate(self._vault.schema, base, list(updates.values()), weights, beta)
-        blob, digest = self._vault.seal_model(round_.number, round_.base, *state)
-        if (blob.root, digest) == (record.cid, record.digest):
+        accepted = list(updates.values())
+        state, blob, honest = self._vault.aggregate_round(self._ledger, round_, base, accepted)
+        if honest == record:
             self._report.checked["aggregates"] += 1
             return state
         attesters = ", ".join(self._ledger.addresses(record.attesters))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from node.chain.abi import federation_abi, is_federation_code, token_abi
-from node.chain.contract import Contract
+from node.chain.contract import Contract, round_gas
 from node.chain.ledger import Event, Ledger, Phase
 from node.chain.rpc import RefusedError, Rpc, unhex
 from node.concurrency import at_most
@@ -49,6 +49,10 @@ class Follower:
     @property
     def token(self) -> Contract:
         return Contract(self.rpc, token_abi(), self.ledger.token)
+
+    @property
+    def gas_limit(self) -> int:
+        return round_gas(len(self.ledger.members), self.ledger.rules["committee"])
 
     async def is_genuine(self) -> bool:
         """Whether the contract was made by fedledger's creation code, and not by a look-alike."""

@@ -169,6 +169,9 @@ class Ledger:
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
 
+    def weights(self, members: Iterable[int]) -> list[int]:
+        return [self.members[member].weight for member in members]
+
     def apply(self, event: Event) -> None:
         self.events += 1
         if self.phase in (Phase.SETUP, Phase.SUBMIT) and event.name in ("Drawn", "PhaseOpened"):

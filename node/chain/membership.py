@@ -1,6 +1,6 @@
 """One member's transactions."""
 
-from node.chain.contract import Contract, round_gas
+from node.chain.contract import Contract
 from node.chain.follower import Follower
 from node.chain.ledger import Member
 from node.chain.sender import Sender, out_of_gas
@@ -24,11 +24,6 @@ class Membership:
             )
         return member
 
-    @property
-    def gas_limit(self) -> int:
-        ledger = self.follower.ledger
-        return round_gas(len(ledger.members), ledger.rules["committee"])
-
     async def act(self, function: str, *arguments: object) -> None:
         """Send a call that may close a phase, and wait until the ledger shows it."""
         contract = self.follower.contract
@@ -37,7 +32,9 @@ class Membership:
             await contract.rehearse(self.sender.address, function, *arguments)
         self.acting += 1
         try:
-            receipt = await contract.write(self.sender, function, *arguments, gas=self.gas_limit)
+            receipt = await contract.write(
+                self.sender, function, *arguments, gas=self.follower.gas_limit
+            )
             await self.follower.confirmed(receipt)
         finally:
             self.acting -= 1
@@ -46,7 +43,7 @@ class Membership:
         """The balance and a call's highest cost today. Raises unless `calls` are covered."""
         sender = self.sender
         balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
-        cost = self.gas_limit * max((await sender.market_fees()).values())
+        cost = self.follower.gas_limit * max((await sender.market_fees()).values())
         if balance < calls * cost:
             raise out_of_gas(sender.address, sender.rpc.chain_id)
         return balance, cost

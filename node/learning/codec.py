@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, unpack
+from node.learning.schema import Array, Schema, Tensors, byte_size, pack, unpack
 from p2p.errors import MalformedError
 
 LEVELS = 32767
@@ -50,7 +50,7 @@ def pieces(size: int) -> Iterator[slice]:
 
 
 def update_size(schema: Schema) -> int:
-    return 4 * len(schema.parameters) + byte_size(_levels(schema)) + byte_size(schema.buffers)
+    return 4 * len(schema.parameters) + byte_size(schema.levels) + byte_size(schema.buffers)
 
 
 def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
@@ -73,7 +73,7 @@ def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
 def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
     _expect_size("update", data, update_size(schema))
     scales = np.frombuffer(data, "<f4", len(schema.parameters))
-    levels = unpack(_levels(schema), data, scales.nbytes)
+    levels = unpack(schema.levels, data, scales.nbytes)
     for (name, own), scale in zip(levels.items(), scales, strict=True):
         if not 0 <= scale < math.inf:
             raise MalformedError(f"{name} changes by NaN or infinity")
@@ -92,7 +92,7 @@ def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
 def model_sizes(schema: Schema) -> dict[str, int]:
     return {
         "model": _BOUNDS.size + byte_size(schema.travelling),
-        "momentum": byte_size(_momentum(schema)),
+        "momentum": byte_size(schema.momentum),
     }
 
 
@@ -113,7 +113,7 @@ def decode_model(schema: Schema, data: bytes) -> Model:
 
 def decode_momentum(schema: Schema, data: bytes) -> Tensors:
     _expect_size("momentum", data, model_sizes(schema)["momentum"])
-    return unpack(_momentum(schema), data)
+    return unpack(schema.momentum, data)
 
 
 def check_finite(tensors: Tensors, base: Tensors) -> None:
@@ -129,14 +129,6 @@ def check_finite(tensors: Tensors, base: Tensors) -> None:
 def _expect_size(what: str, data: bytes, size: int) -> None:
     if len(data) != size:
         raise MalformedError(f"the {what} has {len(data)} bytes, but this shape needs {size}")
-
-
-def _levels(schema: Schema) -> list[TensorSpec]:
-    return [spec.retyped("int16") for spec in schema.parameters]
-
-
-def _momentum(schema: Schema) -> list[TensorSpec]:
-    return [spec.retyped("float32") for spec in schema.parameters]
 
 
 def _sum_of_squares(levels: Array) -> int:

@@ -58,6 +58,15 @@ class Schema(BaseModel):
     def frozen(self) -> list[TensorSpec]:
         return [spec for spec in self.tensors if spec.role == "frozen"]
 
+    @cached_property
+    def levels(self) -> list[TensorSpec]:
+        """The parameters as an update carries them."""
+        return [spec.retyped("int16") for spec in self.parameters]
+
+    @cached_property
+    def momentum(self) -> list[TensorSpec]:
+        return [spec.retyped("float32") for spec in self.parameters]
+
     @property
     def travelling(self) -> list[TensorSpec]:
         return self.parameters + self.buffers
