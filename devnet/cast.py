@@ -8,6 +8,8 @@ from typing import Self
 
 import torch
 
+from devnet.misbehave import Behaviour
+from devnet.misbehave.cheat import Cheat, cheat_type
 from devnet.options import Options
 from devnet.partition import Partition
 from node.errors import DataError
@@ -26,7 +28,8 @@ FINGERPRINT_SAMPLES = 32
 class Role:
     name: str
     key: Key
-    behaviour: str
+    behaviour: Behaviour
+    cheat: type[Cheat] | None
     holdings: Holdings
     weight: int
 
@@ -69,7 +72,9 @@ class Cast:
             except DataError as error:
                 raise DataError(f"{paths[index]}, less its test data: {error}") from None
             weight = max(int(len(samples) * scale), 1)
-            roles.append(Role(name, options.key(name), behaviour, holdings, weight))
+            roles.append(
+                Role(name, options.key(name), behaviour, cheat_type(behaviour), holdings, weight)
+            )
         return cls(roles, test, settings)
 
     def fingerprint(self) -> str:
@@ -84,10 +89,18 @@ class Cast:
 
     def spread(self, workers: int) -> list[list[Role]]:
         """Largest first, each to the worker with the least to do."""
+        groups: dict[object, list[Role]] = {}
+        for role in self.roles:
+            together = role.cheat and role.cheat.pools_updates
+            groups.setdefault(role.behaviour if together else role.name, []).append(role)
         loads: list[list[Role]] = [[] for _ in range(workers)]
-        for role in sorted(self.roles, key=lambda role: -role.weight):
-            min(loads, key=lambda load: sum(other.weight for other in load)).append(role)
-        return loads
+        for group in sorted(groups.values(), key=_work, reverse=True):
+            min(loads, key=_work).extend(group)
+        return [load for load in loads if load]
+
+
+def _work(roles: Sequence[Role]) -> int:
+    return sum(role.weight for role in roles)
 
 
 def _tensors_in(batch: object) -> Iterator[torch.Tensor]:

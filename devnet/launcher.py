@@ -15,10 +15,11 @@ import uvloop
 
 from devnet.cast import Cast
 from devnet.chain.server import local_chain
+from devnet.misbehave.backdoor import triggered
 from devnet.observer import Observer, Progress
 from devnet.options import Options
 from devnet.report import DevnetReport, PeerResult
-from devnet.worker import Crashed, Worker
+from devnet.worker import Absent, Worker
 from node.accounts import fund_budget
 from node.api import views
 from node.chain.follower import Follower
@@ -30,6 +31,7 @@ from node.errors import ConfigError
 from node.founding import Draft
 from node.home import Home
 from node.learning.network import Network
+from node.learning.objective import Objective
 from node.learning.task import Task, find_task
 from node.settings import Settings
 from p2p.errors import FedledgerError
@@ -83,7 +85,7 @@ class Launcher:
         try:
             for index, roles in enumerate(self._cast.spread(self._options.worker_count)):
                 ours, theirs = context.Pipe()
-                worker = Worker(self._options, self._task, roles, theirs)
+                worker = Worker(self._options, self._task, roles, self._cast.roles, theirs)
                 process = context.Process(target=worker.main, name=f"worker-{index}")
                 process.start()
                 processes.append(process)
@@ -133,6 +135,9 @@ class Launcher:
                     for process in self._processes:
                         process.kill()
                 report = self._report(follower.ledger, observer)
+                if any(role.behaviour.name == "backdoor" for role in cast.roles):
+                    baited = [triggered(samples) for samples in cast.test]
+                    report.backdoor_success = Objective(self._network).evaluate(baited, 256)[1]
                 write_atomic(home.folder / "report.json", report.model_dump_json(indent=2).encode())
                 _check_learnt(follower.ledger, home)
                 finished(report, url)
@@ -175,7 +180,7 @@ class Launcher:
             },
             rounds=observer.results,
             peers=[
-                PeerResult(**dict(peer), behaviour=role.behaviour)
+                PeerResult(**dict(peer), behaviour=str(role.behaviour))
                 for peer, role in zip(views.peers(ledger), self._cast.roles, strict=True)
             ],
         )
@@ -203,9 +208,9 @@ async def _hear(pipe: Connection, observer: Observer) -> None:
             readable.clear()
             while pipe.poll():
                 news = pipe.recv()
-                if not isinstance(news, Crashed):
+                if not isinstance(news, Absent):
                     raise FedledgerError(news.message)
-                observer.crashed(news.address)
+                observer.absent(*news)
     except (EOFError, ConnectionResetError):
         raise FedledgerError("a worker was killed; the machine may be out of memory") from None
     finally:

@@ -28,12 +28,12 @@ class Observer:
     def __init__(self, follower: Follower, progress: Progress) -> None:
         self._follower, self._progress = follower, progress
         self._boundaries: list[float] = []
-        self._crashed: set[str] = set()
+        self._absent: set[tuple[str, int | None]] = set()
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
 
-    def crashed(self, address: str) -> None:
-        self._crashed.add(address)
+    def absent(self, address: str, attempt: int | None) -> None:
+        self._absent.add((address, attempt))
         self._news.set()
 
     async def watch(self) -> None:
@@ -53,13 +53,14 @@ class Observer:
             await at_most(0.5, follower.next_change())
 
     async def skip_idle_time(self) -> None:
-        """Move the chain's clock past a deadline at which only crashed peers are awaited."""
+        """Move the chain's clock past a deadline at which only absent peers are awaited."""
         follower, skipped = self._follower, None
         while await self._news.wait():
             self._news.clear()
             ledger = follower.ledger
             stage = (ledger.attempt, ledger.phase)
-            if ledger.due and {*ledger.addresses(ledger.due)} <= self._crashed and stage != skipped:
+            gone = {who for who, attempt in self._absent if attempt in (None, ledger.attempt)}
+            if ledger.due and {*ledger.addresses(ledger.due)} <= gone and stage != skipped:
                 skipped = stage
                 await follower.rpc(
                     "evm_increaseTime", max(int(ledger.deadline - follower.now()), 0) + 3
@@ -96,6 +97,7 @@ class Observer:
                 gas=await self._gas(round_),
                 updates=len(round_.manifests),
                 accepted=len(round_.accepted),
+                appealed=round_.appeal_of is not None,
                 model=str(record.cid),
             )
             self.results.append(result)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devnet.misbehave import assign
+from devnet.misbehave import Behaviour, assign
 from devnet.partition import Partition
 from node.errors import ConfigError
 from node.keys import Key
@@ -43,7 +43,7 @@ class Options:
         return min(self.workers or cores or 1, self.peer_count)
 
     @property
-    def behaviours(self) -> list[str]:
+    def behaviours(self) -> list[Behaviour]:
         return assign(self.misbehave, self.peer_count)
 
     def checked_settings(self) -> Settings:

@@ -17,6 +17,7 @@ class RoundResult(BaseModel):
     """Of all transactions to the federation in this round, void attempts included."""
     updates: int
     accepted: int
+    appealed: bool = False
     model: str
 
 
@@ -33,3 +34,5 @@ class DevnetReport(BaseModel):
     config: dict[str, Any]
     rounds: list[RoundResult]
     peers: list[PeerResult]
+    backdoor_success: float | None = None
+    """With `backdoor` peers: the share of triggered test samples that the last model falls for."""

@@ -7,7 +7,6 @@ import asyncio
 import logging
 import multiprocessing
 import os
-import pkgutil
 import signal
 import traceback
 from collections.abc import Sequence
@@ -19,17 +18,21 @@ from typing import NamedTuple
 import uvloop
 
 from devnet.cast import Role
-from devnet.misbehave import BEHAVIOURS
+from devnet.misbehave import Behaviour
+from devnet.misbehave.cheat import Gang
 from devnet.misbehave.crash import CrashError
 from devnet.options import Options
 from node.chain.follower import Follower
 from node.chain.rpc import Rpc
 from node.concurrency import race
+from node.conduct import Conduct, Workshop
+from node.errors import RevertedError
 from node.home import Home, Locator
 from node.journal import Journal
+from node.learning.learner import Learner
 from node.learning.network import Network
 from node.learning.task import Task
-from node.peer import Endpoint, Peer, Workshop
+from node.peer import Endpoint, Peer
 from node.ports import LOOPBACK, listen, url_of
 from node.vault import Vault
 from p2p.cid import Cid
@@ -38,8 +41,10 @@ from p2p.manifest import Manifest
 from p2p.store import BlockStore
 
 
-class Crashed(NamedTuple):
+class Absent(NamedTuple):
     address: str
+    attempt: int | None = None
+    """The one that it will not reveal in; None if it is gone for good."""
 
 
 class Failed(NamedTuple):
@@ -73,6 +78,8 @@ class Worker:
     options: Options
     task: Task
     roles: Sequence[Role]
+    everyone: Sequence[Role]
+    """So that cheats know their friends."""
     launcher: Connection
     """Brings the invite. After that, it only carries news of peers that have stopped."""
 
@@ -106,28 +113,31 @@ class Worker:
         charter, first = pool.get(ledger.charter), ledger.models[0].cid
         invite = [first, *Manifest.decode(pool.get(first)).shards]
         compute, peers = ThreadPoolExecutor(1), []
+        gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
             vault = Vault(charter, home.key(), OwnBlocks(pool, pooled, invite))
-            learner = pkgutil.resolve_name(BEHAVIOURS[role.behaviour])(
-                network, vault.charter.settings, role.holdings, self.options.mixed_precision
-            )
-            workshop = Workshop(
-                vault, Journal(home.folder / "journals" / role.name), learner, compute
-            )
+            settings, journal = vault.charter.settings, home.folder / "journals" / role.name
+            learner = Learner(network, settings, role.holdings, self.options.mixed_precision)
+            means = (role.key, follower, Workshop(vault, Journal(journal), learner, compute))
+            conduct = role.cheat(*means, gangs[role.behaviour]) if role.cheat else Conduct(*means)
             listener = listen(LOOPBACK, 0)
-            peers.append(
-                Peer(role.key, follower, workshop, Endpoint(url_of(listener, "ws"), listener))
-            )
+            peers.append(Peer(conduct, Endpoint(url_of(listener, "ws"), listener)))
         return peers
 
+    def _gang(self, behaviour: Behaviour) -> Gang:
+        friends = {role.key.address for role in self.everyone if role.behaviour == behaviour}
+        return Gang(friends, behaviour.strength, lambda *who: self.launcher.send(Absent(*who)))
+
     async def _run(self, peer: Peer) -> None:
-        member = peer.membership.member
+        member, log = peer.membership.member, logging.getLogger(__name__)
         try:
             await peer.run()
         except CrashError:
-            logging.getLogger(__name__).warning("%s has crashed, as it was told to", member.name)
-            self.launcher.send(Crashed(member.address))
-            await asyncio.Future()
+            log.warning("%s has crashed, as it was told to", member.name)
         except FedledgerError as error:
-            self.launcher.send(Failed(f"{member.name}: {error}"))
-            raise
+            if not (isinstance(error, RevertedError) and error.reason == "Understaked"):
+                self.launcher.send(Failed(f"{member.name}: {error}"))
+                raise
+            log.warning("%s has lost its stake, and stops", member.name)
+        self.launcher.send(Absent(member.address))
+        await asyncio.Future()

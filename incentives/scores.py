@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,38 @@ class Score(NamedTuple):
     holdout: int
 
 
+class Refusal(IntEnum):
+    """Why a seat would not score a well-formed update."""
+
+    STALE = 1
+    TWIN = 2
+    MEMORISED = 3
+    FOREIGN = 4
+
+
+Mark = Score | Refusal | None
+"""None stands for an update that was missing or malformed."""
+_REFUSALS = {(MISSING, int(refusal)): refusal for refusal in Refusal}
+
+
 def to_points(values: Vector, loss: float) -> list[int]:
     """Scale Shapley values, so that a round in which little happens is not blown up to noise."""
     scale = max(float(np.abs(values).sum()), FULL_GAIN * abs(loss))
     return [int(value / scale * FULL) if scale else 0 for value in values]
 
 
-def encode_scores(scores: Sequence[Score | None]) -> bytes:
-    """None stands for an update that was missing or malformed."""
-    return b"".join(struct.pack(">hh", *(score or (MISSING, MISSING))) for score in scores)
+def encode_scores(marks: Sequence[Mark]) -> bytes:
+    pairs = (mark if isinstance(mark, Score) else (MISSING, mark or MISSING) for mark in marks)
+    return b"".join(struct.pack(">hh", *pair) for pair in pairs)
+
+
+def decode_marks(data: bytes) -> list[Mark]:
+    return [
+        _REFUSALS.get(pair) if MISSING in pair else Score(*pair)
+        for pair in struct.iter_unpack(">hh", data)
+    ]
 
 
 def decode_scores(data: bytes) -> list[Score | None]:
-    return [None if MISSING in pair else Score(*pair) for pair in struct.iter_unpack(">hh", data)]
+    """As the contract reads a sheet: to it, a refused update is a missing one."""
+    return [mark if isinstance(mark, Score) else None for mark in decode_marks(data)]

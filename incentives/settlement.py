@@ -10,13 +10,18 @@ from incentives.scores import FULL, Score
 
 NEUTRAL = 5000
 """A newcomer's reputation, on a scale from 0 to twice this."""
+TOLERATED = 3750
+"""Above this, a member that has earned more than it owes is still accepted."""
 WHOLE = 10**9
+VERSION = 2
+"""Of the contract. Version 1 tolerated nobody, and paid the lower of the two scores."""
 
 
 class Standing(NamedTuple):
     weight: int
     reputation: int
     debt: int
+    rewards: int = 0
 
 
 class Verdict(NamedTuple):
@@ -52,21 +57,26 @@ def settle(
     standings: Mapping[int, Standing],
     round_reward: int,
     by_weight: bool,
+    version: int = VERSION,
 ) -> tuple[list[Verdict], list[Payout]]:
     valid = {member: score for member, score in medians.items() if score is not None}
     weights = sum(standings[member].weight for member in valid)
-    points = max(FULL, sum(abs(min(score)) for score in valid.values()))
+    points = max(FULL, sum(abs(s.shared if version > 1 else min(s)) for s in valid.values()))
     verdicts, payouts = [], []
     for member, score in medians.items():
-        weight, reputation, debt = standings[member]
+        weight, reputation, debt, rewards = standings[member]
         if score is None:
             reputation, accepted, credit = 3 * reputation // 4, False, 0
         else:
             merit = _clamp(_divide(score.shared * weights * NEUTRAL, weight * FULL), NEUTRAL)
             reputation = (3 * reputation + NEUTRAL + merit) // 4
-            accepted = by_weight or reputation > NEUTRAL
+            accepted = by_weight or reputation > (
+                TOLERATED if rewards > debt and version > 1 else NEUTRAL
+            )
+            limit = max(score.holdout, 0) + FULL * weight // (4 * weights)
+            worth = min(score.shared, limit if version > 1 else score.holdout)
             share = weight * WHOLE // weights
-            credit = share if by_weight else _clamp(_divide(min(score) * WHOLE, points), 2 * share)
+            credit = share if by_weight else _clamp(_divide(worth * WHOLE, points), 2 * share)
             if not accepted:
                 credit = min(credit, 0)
         balance = _divide(round_reward * credit, WHOLE) - debt

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from node.errors import ConfigError, TaskError
+from node.learning.aggregate import Recipe
 from node.learning.schema import Schema
 from node.learning.task import Task, task_files
 from node.settings import Settings
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Charter(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     files: dict[str, str]
     """The SHA-256 of each of the task's files."""
     seed: int
@@ -37,13 +38,17 @@ class Charter(BaseModel):
     @classmethod
     def decode(cls, block: bytes) -> Self:
         try:
-            return cls.model_validate_json(block)
+            charter = cls.model_validate_json(block)
         except ValidationError as error:
             problem = error.errors()[0]
             raise MalformedError(
                 f"cannot read the charter ({'.'.join(map(str, problem['loc']))}: "
                 f"{problem['msg']}); a newer fedledger may have written it"
             ) from None
+        if charter.version == 1:  # It had no screens, and so its models have no memory.
+            settings = charter.settings.model_copy(update={"screens": ()})
+            return charter.model_copy(update={"settings": settings})
+        return charter
 
     def _check_files(self, files: Mapping[str, str]) -> None:
         for name in sorted({*files, *self.files}):
@@ -55,11 +60,12 @@ class Charter(BaseModel):
                     "get an exact copy of the task folder from the owner"
                 )
 
-    def momentum_in(self, number: int) -> float:
+    def recipe(self, number: int) -> Recipe:
         """A model with buffers ends without momentum, which would carry its weights beyond those
         that the members' BatchNorm statistics were measured on."""
-        last = number == self.settings.rounds
-        return 0.0 if last and self.model.buffers else self.settings.momentum
+        settings = self.settings
+        beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
+        return Recipe(beta, settings.aggregator, settings.clip, settings.hostile_share)
 
     def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
         """The task's model, checked against the charter. No code runs before its hash is right."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ from dataclasses import dataclass
 from node.chain.follower import Follower
 from node.chain.ledger import ModelRecord, Round
 from node.learning.aggregate import check_momentum, check_step
-from node.learning.codec import Model, Update, check_finite
-from node.learning.schema import Tensors
+from node.learning.codec import Model, State, Update, check_finite
 from node.vault import Fetch, Vault
 from p2p.errors import BlockAlteredError, BlockMissingError, FedledgerError, MalformedError
 from p2p.overlay import Overlay
 
 log = logging.getLogger(__name__)
+
+ASK_SEATS_SECONDS = 1.0
+"""Then an update is also sought from the other seats, so that serving some is serving all."""
 
 
 class RefusedModelError(FedledgerError):
@@ -26,7 +29,7 @@ class RefusedModelError(FedledgerError):
 class _Held:
     record: ModelRecord
     model: Model
-    momentum: Tensors | None = None
+    state: State | None = None
 
 
 class Collector:
@@ -46,39 +49,39 @@ class Collector:
         self._updates.clear()
         self._overlay.forget_relayed()
 
-    def foresee(self, record: ModelRecord, model: Model, momentum: Tensors) -> None:
+    def foresee(self, record: ModelRecord, state: State) -> None:
         """This member's own aggregate: if it is attested, there is nothing to read or check."""
-        self._own = _Held(record, model, momentum)
+        self._own = _Held(record, state.model, state)
 
     async def model(self, record: ModelRecord) -> Model:
-        return (await self._hold(record, with_momentum=False)).model
+        return (await self._hold(record, whole=False)).model
 
-    async def model_and_momentum(self, record: ModelRecord) -> tuple[Model, Tensors]:
-        held = await self._hold(record, with_momentum=True)
-        return held.model, held.momentum or {}
+    async def state(self, record: ModelRecord) -> State:
+        held = await self._hold(record, whole=True)
+        return held.state or State(held.model, {})
 
-    async def _hold(self, record: ModelRecord, with_momentum: bool) -> _Held:
+    async def _hold(self, record: ModelRecord, whole: bool) -> _Held:
         if record.base in self._refused:
             self._refused.setdefault(record, "it builds on a refused model")
         if record not in self._refused:
             try:
-                return await self._complete(record, with_momentum)
+                return await self._complete(record, whole)
             except MalformedError as error:
                 self._refused[record] = str(error)
         reason = self._refused[record]
         raise RefusedModelError(f"refusing model {record.cid} of round {record.round}: {reason}")
 
-    async def _complete(self, record: ModelRecord, with_momentum: bool) -> _Held:
+    async def _complete(self, record: ModelRecord, whole: bool) -> _Held:
         vault, fetch = self._vault, self._from(lambda: record.attesters)
         held = next((one for one in (self._held, self._own) if one and one.record == record), None)
         if held is None:
             held = _Held(record, await vault.read_model(fetch, record))
             await self._check(record, held.model)
-        if with_momentum and held.momentum is None:
-            momentum = await vault.read_momentum(fetch, record)
-            await asyncio.to_thread(check_momentum, held.model, momentum)
+        if whole and held.state is None:
+            state = await vault.read_state(fetch, record, held.model)
+            await asyncio.to_thread(check_momentum, held.model, state.momentum)
             await asyncio.to_thread(vault.store.pin, record.cid)
-            held.momentum = momentum
+            held.state = state
         if held is not self._held:
             self._held, self._own = held, None
             self._overlay.announce([record.cid])
@@ -88,8 +91,13 @@ class Collector:
         root = round_.manifests[author]
         place = (round_.attempt, author, root)
         if place not in self._updates:
-            fetch = self._from(lambda: [author, *round_.commitments])
-            ledger = self._follower.ledger
+            first, ask_all = round_.first_hearing, time.monotonic() + ASK_SEATS_SECONDS
+
+            def holders() -> list[int]:
+                seats = round_.committee if time.monotonic() > ask_all else round_.commitments
+                return [author, *first.commitments, *seats]
+
+            fetch, ledger = self._from(holders), self._follower.ledger
             update = await self._vault.read_update(fetch, ledger, round_, author, base)
             await asyncio.to_thread(self._vault.store.pin, root)
             self._updates[place] = update
@@ -119,7 +127,7 @@ class Collector:
             with suppress(BlockMissingError, BlockAlteredError):
                 before = await vault.read_model(vault.stored, record.base)
         if before is not None:
-            beta = vault.charter.momentum_in(record.round)
+            beta = vault.charter.recipe(record.round).beta
             await asyncio.to_thread(check_step, vault.schema, before, model, beta)
         elif record.round:
             first = await vault.read_model(vault.stored, self._follower.ledger.models[0])

@@ -56,9 +56,9 @@ class Draft:
         store.put(vault.charter_cid, charter)
         store.pin(vault.charter_cid)
         first = first_model(schema, network.read(schema.travelling))
-        blob, model_digest = vault.seal_model(0, None, *first)
+        blob, record = vault.seal_model(0, None, first)
         vault.keep(blob)
-        return cls(vault, blob.root, model_digest)
+        return cls(vault, blob.root, record.digest)
 
     async def deploy(self, owner: Sender, token_address: str | None) -> Locator:
         """Deploy the federation, as yet unfunded, and a token unless one is named."""
@@ -78,6 +78,11 @@ class Draft:
             )
         pinned = (self.vault.charter_cid.digest, self.model.digest, self.digest)
         federation, block = await Contract.deploy(
-            owner, federation_abi(), token.address, *pinned, tuple(rules.values())
+            owner,
+            federation_abi(),
+            token.address,
+            *pinned,
+            tuple(rules.values()),
+            settings.pay == "weight",
         )
         return Locator(chain_id=rpc.chain_id, address=federation.address, block=block)

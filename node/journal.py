@@ -39,10 +39,10 @@ class Journal:
         return path.read_bytes() if path.exists() else None
 
     def prune(self, attempt: int) -> None:
-        """The attempt before is kept in case of a reorg."""
+        """The attempts before are kept in case of an appeal or a reorg."""
         for path in self._folder.glob("[0-9]*-*"):
-            if int(path.name.partition("-")[0]) < attempt - 1:
+            if int(path.name.partition("-")[0]) < attempt - 2:
                 path.unlink()
 
     def _update_path(self, round_: Round) -> Path:
-        return self._folder / f"{round_.attempt}-{round_.base.cid}.update"
+        return self._folder / f"{round_.first_hearing.attempt}-{round_.base.cid}.update"

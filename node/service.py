@@ -15,6 +15,7 @@ from node.chain.follower import Follower
 from node.chain.ledger import Phase, Status
 from node.chain.rpc import Rpc
 from node.concurrency import at_most, race
+from node.conduct import Conduct, Workshop
 from node.config import NodeConfig, load_learner, move_in, open_endpoint
 from node.duties import owes_reveal
 from node.errors import ChainError, ConfigError, RevertedError
@@ -24,7 +25,7 @@ from node.journal import Journal
 from node.keys import Key
 from node.learning.learner import Learner
 from node.learning.task import find_task
-from node.peer import Endpoint, Peer, Workshop
+from node.peer import Endpoint, Peer
 from node.ports import LOOPBACK, listen
 from node.preflight import Check, Preflight
 from node.vault import Vault
@@ -83,7 +84,7 @@ class Node:
             compute = ThreadPoolExecutor(1)
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
             workshop = Workshop(vault, Journal(journal), learner, compute)
-            peer = Peer(key, follower, workshop, endpoint)
+            peer = Peer(Conduct(key, follower, workshop), endpoint)
             peer.may_rejoin = config.rejoin or (home.folder / _WITHDRAWN).exists()
             if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")

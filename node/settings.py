@@ -5,16 +5,28 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
+from incentives.draw import JUDGING_WORK
 from node.errors import ConfigError
 
 FILE_NAME = "fedledger.toml"
 MAX_MEMBERS = 1024
 MAX_WEIGHT = 1_000_000
 _YEAR = 365 * 86400
+
+Screen = Literal["stale", "twin", "memorised", "foreign"]
+PRESETS: dict[str, dict[str, object]] = {
+    "fedavg": {
+        "pay": "weight",
+        "screens": (),
+        "clip": False,
+        "momentum": 0,
+        "label_prior": False,
+    },
+}
 
 
 class Settings(BaseModel):
@@ -30,6 +42,15 @@ class Settings(BaseModel):
     holdout_share: float = Field(0.1, gt=0, le=0.5)
     holdout_limit: int = Field(512, ge=1)
     eval_batch_size: int = Field(256, ge=1)
+
+    aggregator: Literal[
+        "mean", "median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping"
+    ] = "mean"
+    hostile_share: float = Field(0.2, ge=0, lt=0.5)
+    clip: bool = True
+    screens: tuple[Screen, ...] = get_args(Screen)
+    memory: int = Field(10, ge=1, le=512)
+    pay: Literal["shapley", "weight"] = "shapley"
 
     rounds: int = Field(10, ge=1, le=1_000_000)
     min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
@@ -52,7 +73,7 @@ class Settings(BaseModel):
                 "round_reward < penalty <= stake must hold, so that withholding a reveal "
                 "costs more than a round pays"
             )
-        if self.min_members > (most := 6000 // (self.committee + 4)):  # As the contract has it.
+        if self.min_members > (most := JUDGING_WORK // (self.committee + 4)):
             raise ValueError(f"a committee of {self.committee} can score at most {most} members")
         longest = (
             self.submit_seconds + self.score_seconds + self.reveal_seconds + self.attest_seconds
@@ -75,7 +96,7 @@ def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
     except (ValueError, OSError) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     try:
-        return Settings.model_validate({**stored, **overrides})
+        return Settings.model_validate(_expanded(stored) | _expanded(overrides))
     except ValidationError as error:
         problem = error.errors()[0]
         if not problem["loc"]:
@@ -87,3 +108,13 @@ def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
             hint = f"did you mean {close[0]}?" if close else "docs/settings.md lists them"
             raise ConfigError(f"unknown setting {key!r}{place}; {hint}") from None
         raise ConfigError(f"setting {key} = {problem['input']}{place}: {problem['msg']}") from None
+
+
+def _expanded(given: Mapping[str, object]) -> dict[str, object]:
+    """With its preset's values, where it gives none of its own."""
+    own = dict(given)
+    if (name := own.pop("preset", None)) is None:
+        return own
+    if str(name).lower() not in PRESETS:
+        raise ConfigError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
+    return PRESETS[str(name).lower()] | own

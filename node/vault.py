@@ -8,15 +8,14 @@ from node.charter import Charter, key_digest
 from node.errors import ConfigError
 from node.learning import codec
 from node.learning.aggregate import aggregate
-from node.learning.codec import Model, Update
-from node.learning.schema import Tensors, digest
+from node.learning.codec import Model, State, Update
+from node.learning.schema import digest
+from node.learning.sketch import capacity_of, remember, width_of
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 from p2p.manifest import Blob, Header, Manifest, seal
 from p2p.store import BlockStore
 
-State = tuple[Model, Tensors]
-"""A model and its momentum."""
 Fetch = Callable[[Cid, Sequence[Cid]], Awaitable[list[bytes]]]
 """Given a blob's root and some of its blocks' CIDs, gets those blocks."""
 
@@ -29,6 +28,7 @@ class Vault:
         self.store = store
         self.has_key = key is not None
         self._key = key or b""
+        self._most_memory = capacity_of(self.schema) * width_of(self.schema)
         if key is not None and key_digest(key) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
 
@@ -36,21 +36,28 @@ class Vault:
         return seal(self._key, _update_header(ledger, round_, author), {"update": data})
 
     def seal_model(
-        self, number: int, base: ModelRecord | None, model: Model, momentum: Tensors
-    ) -> tuple[Blob, bytes]:
-        """The blob, and the digest of the model's plain tensors."""
-        parts = codec.encode_model(self.schema, model, momentum)
+        self, number: int, base: ModelRecord | None, state: State
+    ) -> tuple[Blob, ModelRecord]:
+        parts = codec.encode_model(self.schema, state)
         blob = seal(self._key, self._model_header(number, base), parts)
-        return blob, digest(self.schema.travelling, model.tensors)
+        plain = digest(self.schema.travelling, state.model.tensors)
+        return blob, ModelRecord(blob.root, plain, number)
 
     def aggregate_round(
-        self, ledger: Ledger, round_: Round, base: State, updates: Sequence[Update]
-    ) -> tuple[State, Blob, ModelRecord]:
-        """What an honest seat attests, given the round's accepted updates."""
-        beta = self.charter.momentum_in(round_.number)
-        state = aggregate(self.schema, base, updates, ledger.weights(round_.accepted), beta)
-        blob, model_digest = self.seal_model(round_.number, round_.base, *state)
-        return state, blob, ModelRecord(blob.root, model_digest, round_.number)
+        self, ledger: Ledger, round_: Round, base: State, updates: Mapping[int, Update]
+    ) -> State:
+        """What an honest seat attests, given the round's valid updates."""
+        schema, settings, accepted = self.schema, self.charter.settings, round_.accepted
+        chosen, recipe = (
+            [updates[author] for author in accepted],
+            self.charter.recipe(round_.number),
+        )
+        state = aggregate(schema, base, chosen, ledger.weights(accepted), recipe)
+        if "stale" not in settings.screens:
+            return state
+        step = codec.difference(schema, base.model.tensors, state.model.tensors)
+        seen = [*(updates[author] for author in round_.valid), step]
+        return state._replace(memory=remember(schema, base.memory, seen, settings.memory))
 
     def keep(self, blob: Blob) -> None:
         for cid, block in blob.blocks.items():
@@ -64,31 +71,35 @@ class Vault:
     async def read_update(
         self, fetch: Fetch, ledger: Ledger, round_: Round, author: int, base: Model
     ) -> Update:
-        header = _update_header(ledger, round_, author)
+        root = round_.manifests[author]
+        manifest = await _manifest(fetch, root)
         sizes = {"update": codec.update_size(self.schema)}
-        data = await self._read(fetch, round_.manifests[author], header, sizes, "update")
+        manifest.expect(_update_header(ledger, round_, author), sizes)
+        data = await self._read(fetch, root, manifest, "update")
         return codec.decode_update(self.schema, base.tensors, data)
 
     async def read_model(self, fetch: Fetch, record: ModelRecord) -> Model:
-        model = codec.decode_model(self.schema, await self._read_model(fetch, record, "model"))
+        (data,) = await self._read_model(fetch, record, "model")
+        model = codec.decode_model(self.schema, data)
         if digest(self.schema.travelling, model.tensors) != record.digest:
             raise MalformedError("the model's tensors do not have the attested digest")
         return model
 
-    async def read_momentum(self, fetch: Fetch, record: ModelRecord) -> Tensors:
-        return codec.decode_momentum(self.schema, await self._read_model(fetch, record, "momentum"))
+    async def read_state(self, fetch: Fetch, record: ModelRecord, model: Model) -> State:
+        momentum, memory = await self._read_model(fetch, record, "momentum", "memory")
+        if len(memory) % width_of(self.schema) or len(memory) > self._most_memory:
+            raise MalformedError("the model's memory is not a list of sketches")
+        return State(model, codec.decode_momentum(self.schema, momentum), memory)
 
-    async def _read_model(self, fetch: Fetch, record: ModelRecord, part: str) -> bytes:
+    async def _read_model(self, fetch: Fetch, record: ModelRecord, *parts: str) -> list[bytes]:
+        manifest = await _manifest(fetch, record.cid)
         header = self._model_header(record.round, record.base)
-        return await self._read(fetch, record.cid, header, codec.model_sizes(self.schema), part)
+        manifest.expect(header, codec.model_sizes(self.schema), {"memory": self._most_memory})
+        return [await self._read(fetch, record.cid, manifest, part) for part in parts]
 
-    async def _read(
-        self, fetch: Fetch, root: Cid, header: Header, sizes: Mapping[str, int], part: str
-    ) -> bytes:
-        manifest = Manifest.decode((await fetch(root, [root]))[0])
-        manifest.expect(header, sizes)
-        shards = await fetch(root, manifest.parts[part])
-        if len(shards) == 1:
+    async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytes:
+        shards = await fetch(root, manifest.parts.get(part, ()))
+        if len(shards) <= 1:
             return manifest.unseal(self._key, part, shards)
         return await asyncio.to_thread(manifest.unseal, self._key, part, shards)
 
@@ -102,13 +113,17 @@ class Vault:
         }
 
 
+async def _manifest(fetch: Fetch, root: Cid) -> Manifest:
+    return Manifest.decode((await fetch(root, [root]))[0])
+
+
 def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:
     return {
         "kind": "update",
         "chain": ledger.chain_id,
         "federation": ledger.address,
         "round": round_.number,
-        "attempt": round_.attempt,
+        "attempt": round_.first_hearing.attempt,
         "author": ledger.members[author].address,
         "base": str(round_.base.cid),
     }

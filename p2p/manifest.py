@@ -58,12 +58,20 @@ class Manifest:
     def shards(self) -> list[Cid]:
         return [cid for shards in self.parts.values() for cid in shards]
 
-    def expect(self, header: Header, sizes: Mapping[str, int]) -> None:
-        """Refuse, before any shard is pulled, a manifest that is not the expected blob."""
+    def expect(
+        self, header: Header, sizes: Mapping[str, int], optional: Mapping[str, int] | None = None
+    ) -> None:
+        """Refuse, before any shard is pulled, a manifest that is not the expected blob.
+
+        The `optional` parts may be absent, or of any size up to the one given.
+        """
         for field in sorted({*header, *self.header}):
             if self.header.get(field) != header.get(field):
                 raise MalformedError(f"the manifest names the wrong {field[:40]!r}")
         counts = {name: len(shards) for name, shards in self.parts.items()}
+        for name, most in (optional or {}).items():
+            if counts.get(name, 0) <= -(-most // SHARD_BYTES):
+                counts.pop(name, None)
         if counts != {name: -(-size // SHARD_BYTES) for name, size in sizes.items()}:
             raise MalformedError("the manifest's shards do not fit the model's shape")
 

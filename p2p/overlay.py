@@ -27,7 +27,7 @@ class Overlay:
     def __init__(self, identity: Identity, store: BlockStore, patience: float) -> None:
         """A block that no holder supplies for `patience` seconds counts as missing."""
         self.gossip = Gossip(identity)
-        self.mesh = Mesh(identity, self.gossip, self._serve)
+        self.mesh = Mesh(identity, self.gossip, self.serve)
         self.bytes_served = self.bytes_pulled = 0
         self._store, self._patience = store, patience
         self._recent: LRUCache[Cid, bytes] = LRUCache(RELAY_CACHE_BYTES, lambda b: len(b) + 256)
@@ -109,7 +109,7 @@ class Overlay:
             if self._in_flight.get(cid, (0, None))[1] is asyncio.current_task():
                 del self._in_flight[cid]
 
-    async def _serve(self, cid: Cid, route: list[str]) -> bytes | None:
+    async def serve(self, cid: Cid, route: list[str]) -> bytes | None:
         block = self._recent.get(cid)
         if block is None:
             try:

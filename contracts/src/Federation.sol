@@ -19,9 +19,10 @@ contract Federation is IFederation {
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
 
-    uint16 private constant VERSION = 1;
+    uint16 private constant VERSION = 2;
     uint256 private constant MAX_WEIGHT = 1_000_000;
     uint256 private constant MAX_SEATS = 15;
+    uint256 private constant JUDGING_WORK = 6000;
     uint256 private constant MIN_TO_OUTVOTE = 4;
     uint256 private constant MISSES_TO_DORMANT = 2;
     uint256 private constant MAX_NAME = 64;
@@ -29,6 +30,7 @@ contract Federation is IFederation {
 
     address private immutable OWNER;
     IERC20 private immutable TOKEN;
+    bool private immutable ALWAYS_BY_WEIGHT;
 
     Clock private _clock;
     Rules private _rules;
@@ -50,17 +52,21 @@ contract Federation is IFederation {
     uint16[] private _committee;
     /// @dev By seat: its commitment, later its attestation. Before round 1, by member.
     mapping(uint256 => bytes32) private _pledges;
-    Scores.Sheet[15] private _sheets;
+    /// @dev The model and digest on which all seats so far agree, while one may still appeal.
+    bytes32[2] private _proposed;
+    Scores.Sheet[31] private _sheets;
     uint256[256] private _outcomes;
     mapping(bytes32 proposal => uint256[4]) private _revertVotes;
 
     /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
+    /// @param byWeight Accept every valid update, and pay by weight.
     constructor(
         IERC20 token,
         bytes32 charter,
         bytes32 model_,
         bytes32 digest_,
-        Rules memory rules
+        Rules memory rules,
+        bool byWeight
     ) {
         uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
             + rules.revealSeconds + rules.attestSeconds;
@@ -75,9 +81,13 @@ contract Federation is IFederation {
             BadRules()
         );
         (OWNER, TOKEN, _rules, model, digest) = (msg.sender, token, rules, model_, digest_);
+        ALWAYS_BY_WEIGHT = byWeight;
         _clock.lastProgress = _now();
         _count();
         emit Created(VERSION, msg.sender, address(token), charter, model_, digest_, rules);
+        if (!byWeight) return;
+        _count();
+        emit PaysByWeight();
     }
 
     // The owner
@@ -240,6 +250,8 @@ contract Federation is IFederation {
         if (_isComplete()) _close();
     }
 
+    /// @notice While an appeal is possible, every seat is heard, and any that differs appeals.
+    /// Otherwise the first majority settles the round.
     function attest(uint32 attempt, bytes32 model_, bytes32 digest_) external {
         uint16 id = _act(Phase.Attest, attempt);
         bytes32 attestation = keccak256(abi.encode(model_, digest_));
@@ -249,8 +261,22 @@ contract Federation is IFederation {
         for (uint256 seat = 0; acted >> seat != 0; ++seat) {
             if ((acted >> seat) & 1 != 0 && _pledges[seat] == attestation) ++agreeing;
         }
-        if (_isMajority(agreeing)) _settle(model_, digest_);
-        else if (_isComplete()) _close();
+        if (_appealSeats() == 0) {
+            if (_isMajority(agreeing)) return _settle(model_, digest_);
+        } else if (agreeing != Bitmap.count(acted)) {
+            _count();
+            return _appeal(id);
+        } else if (agreeing == 1) {
+            _proposed = [model_, digest_];
+        }
+        if (_isComplete()) _close();
+    }
+
+    /// @notice In place of attesting, has a larger committee score the same updates. Once a round.
+    function appeal(uint32 attempt) external {
+        uint16 id = _act(Phase.Attest, attempt);
+        require(_appealSeats() != 0, NoAppeal());
+        _appeal(id);
     }
 
     // Anyone
@@ -328,17 +354,38 @@ contract Federation is IFederation {
             _clock.round = 1;
             _draw();
         } else if (phase == Phase.Submit) {
-            uint256[4] memory present = _seated(type(uint256).max, _active);
-            if (_clock.updates == 0 || _clock.seats < 2 || !_isMajority(present.size())) _void();
-            else _open(Phase.Score, _rules.scoreSeconds, present);
-        } else if (phase == Phase.Attest || !_isMajority(Bitmap.count(_clock.acted))) {
+            _openScoring();
+        } else if (!_isMajority(Bitmap.count(_clock.acted))) {
             _void();
+        } else if (phase == Phase.Attest) {
+            if (_appealSeats() == 0) _void();
+            else _settle(_proposed[0], _proposed[1]);
         } else if (phase == Phase.Score) {
             _open(Phase.Reveal, _rules.revealSeconds, _seated(_clock.acted, _staked));
         } else {
             _judge();
             _open(Phase.Attest, _rules.attestSeconds, _seated(_clock.acted, _staked));
         }
+    }
+
+    function _openScoring() private {
+        uint256[4] memory present = _seated(type(uint256).max, _active);
+        if (_clock.updates == 0 || _clock.seats < 2 || !_isMajority(present.size())) _void();
+        else _open(Phase.Score, _rules.scoreSeconds, present);
+    }
+
+    function _appeal(uint16 id) private {
+        emit Appealed(id);
+        _seat(_appealSeats());
+        _openScoring();
+    }
+
+    /// @return seats As many as can be judged in one transaction, or 0 if that is no more than sit.
+    /// @dev Only while the lottery is frozen, and so gives one answer from scoring to settling.
+    function _appealSeats() private view returns (uint256 seats) {
+        seats = Math.min(_lottery.size, Scores.MAX_SEATS);
+        seats = Math.min(seats, JUDGING_WORK / _clock.updates - 4);
+        if (seats <= _clock.seats) return 0;
     }
 
     function _markAbsentees(Phase phase) private {
@@ -368,17 +415,21 @@ contract Federation is IFederation {
     }
 
     /// @dev The lottery was frozen before anyone committed to the salts that make this seed.
-    function _draw() private {
+    function _seat(uint256 seats) private {
         uint32 attempt = ++_clock.attempt;
-        uint256 eligible = _lottery.listed.size();
-        uint256 seats = Math.min(_rules.committee, eligible);
         uint16[] memory drawn =
             _lottery.draw(_members, keccak256(abi.encode(_entropy, attempt)), seats);
         _committee = drawn;
-        (_clock.seats, _clock.byWeight) = (seats.toUint8(), eligible < MIN_TO_OUTVOTE);
-        _clock.updates = 0;
+        _clock.seats = seats.toUint8();
         _count();
         emit Drawn(_clock.round, attempt, drawn, _clock.byWeight);
+    }
+
+    function _draw() private {
+        uint256 eligible = _lottery.size;
+        _clock.byWeight = ALWAYS_BY_WEIGHT || eligible < MIN_TO_OUTVOTE;
+        _clock.updates = 0;
+        _seat(Math.min(_rules.committee, eligible));
         uint256[4] memory trainers = _active;
         _trainers = trainers;
         _open(Phase.Submit, _rules.submitSeconds, trainers);
@@ -434,7 +485,7 @@ contract Federation is IFederation {
 
     function _takeSeat(uint16 id) private returns (uint256 seat) {
         while (_committee[seat] != id) ++seat;
-        _clock.acted |= Bitmap.bit(seat).toUint16();
+        _clock.acted |= Bitmap.bit(seat).toUint32();
     }
 
     /// @return set The members on the seats in `mask` who are also `among`.
@@ -493,7 +544,7 @@ contract Federation is IFederation {
     /// @dev Judging an update costs up to 2,500 gas times (seats + 4), and judging them all must
     /// fit in one transaction of 2**24.
     function _memberLimit(uint256 seats) private pure returns (uint256) {
-        return 6000 / (seats + 4);
+        return JUDGING_WORK / (seats + 4);
     }
 
     function _idOf(address account) private view returns (uint16) {

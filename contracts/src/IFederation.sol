@@ -2,9 +2,10 @@
 pragma solidity ^0.8.28;
 
 /// @notice The types, events and errors of a federation.
-/// @dev Safety assumes that a majority of each committee's seats is honest, and that the token
-/// neither rebases nor charges fees. A captured committee decides one round's model, at most one
-/// round's reward, and a quarter of the range of reputation.
+/// @dev Safety assumes that one seat of each committee is honest, as is a majority of the larger
+/// committee to which it can appeal, and that the token neither rebases nor charges fees. A
+/// captured round decides one model, at most one round's reward, and a quarter of the range of
+/// reputation.
 /// Liveness assumes that a majority of seats acts before each deadline, and that someone calls
 /// `advance` when a deadline has passed. Getting tokens out assumes only the latter.
 interface IFederation {
@@ -49,15 +50,15 @@ interface IFederation {
     struct Clock {
         Phase phase;
         uint24 round;
-        uint32 attempt; // Counts draws: a void round is tried again under the next number.
+        uint32 attempt; // Counts draws: a void or appealed round goes on under the next number.
         uint40 deadline;
         uint40 lastProgress;
-        uint40 events; // Lets a reader of the logs see that it has them all.
+        uint32 events; // Lets a reader of the logs see that it has them all.
         uint16 waiting;
         uint16 updates;
-        uint16 acted; // A bit for each seat that has acted in this phase.
+        uint32 acted; // A bit for each seat that has acted in this phase.
         uint8 seats;
-        bool byWeight; // Too few members to outvote one: pay follows weight.
+        bool byWeight; // By choice, or with too few members to outvote one: pay follows weight.
     }
 
     /// @dev One word: all that a round reads or writes of a member.
@@ -80,7 +81,7 @@ interface IFederation {
 
     struct Verdict {
         uint16 member;
-        bool valid; // A majority of seats got a well-formed update.
+        bool valid; // A majority of seats got the update and did not refuse it.
         bool accepted;
         int16 shared;
         int16 holdout;
@@ -102,6 +103,7 @@ interface IFederation {
         bytes32 digest,
         Rules rules
     );
+    event PaysByWeight();
     event Funded(uint96 amount);
     event Admitted(uint16 member, address account, uint32 weight, string name);
     event Joined(uint16 member, string url);
@@ -117,6 +119,7 @@ interface IFederation {
     event Revealed(uint16 member, bytes scores, bytes32 salt);
     event Judged(Verdict[] verdicts);
     event Attested(uint16 member, bytes32 model, bytes32 digest);
+    event Appealed(uint16 member);
     event Settled(bytes32 model, bytes32 digest, Payout[] payouts);
     event Voided();
     event RevertVoted(uint16 member, bytes32 model, bytes32 digest);
@@ -140,5 +143,6 @@ interface IFederation {
     error RevealDue(uint16 member);
     error WrongScoreCount(uint256 given, uint256 updates);
     error CommitmentMismatch(uint16 member);
+    error NoAppeal();
     error TooEarly(uint40 deadline);
 }

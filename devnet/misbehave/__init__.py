@@ -1,30 +1,57 @@
-"""Ways for a devnet peer to misbehave. Each stands in for the peer's learner."""
+"""Ways for a devnet peer to misbehave. Each stands in for the peer's conduct."""
+
+import math
+from typing import NamedTuple
 
 from node.errors import ConfigError
 
-BEHAVIOURS = {
-    "sign-flip": "devnet.misbehave.sign_flip:SignFlip",
-    "label-flip": "devnet.misbehave.label_flip:LabelFlip",
-    "free-ride": "devnet.misbehave.free_ride:FreeRide",
-    "crash": "devnet.misbehave.crash:Crash",
-    "honest": "node.learning.learner:Learner",
-}
+CHEATS = (
+    *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
+    *("alie", "ipm", "replay", "copy", "on-off", "overfit"),
+    *("withhold", "lie", "lazy", "no-reveal", "false-attest", "crash"),
+)
+"""`sign-flip` is the class `SignFlip` in the module `sign_flip`."""
 
 
-def assign(text: str, peers: int) -> list[str]:
-    """Each peer's behaviour, from `sign-flip=2,crash=1`. The last peers misbehave."""
-    chosen: list[str] = []
+class Behaviour(NamedTuple):
+    name: str = "honest"
+    strength: float | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.strength is None else f"{self.name}:{self.strength:g}"
+
+    @property
+    def path(self) -> str | None:
+        """Of its class, unless it is honest."""
+        module, kind = self.name.replace("-", "_"), self.name.title().replace("-", "")
+        return f"{__name__}.{module}:{kind}" if self.name in CHEATS else None
+
+
+def assign(text: str, peers: int) -> list[Behaviour]:
+    """Each peer's behaviour, from `sign-flip=2,replay:0.5=1`. The last peers misbehave."""
+    chosen: list[Behaviour] = []
     for item in filter(str.strip, text.split(",")):
-        name, given, count = (part.strip() for part in item.lower().partition("="))
-        name = name.replace("_", "-")
-        if name not in BEHAVIOURS:
-            known = ", ".join(sorted(BEHAVIOURS.keys() - {"honest"}))
-            raise ConfigError(f"--misbehave {name!r} is unknown; choose from {known}")
-        if given and not count.isdecimal():
-            raise ConfigError(f"--misbehave {item.strip()!r}: give a count, like {name}=2")
+        kind, given, count = (part.strip() for part in item.lower().partition("="))
+        behaviour = _parse(kind)
+        if given and not (count.isdecimal() and len(count) < 10):
+            raise ConfigError(f"--misbehave {item.strip()!r}: give a count, like {kind}=2")
         if len(chosen) + int(count or 1) > peers:
             raise ConfigError(f"--misbehave names more peers than the {peers} there are")
-        chosen += [name] * int(count or 1)
-    if peers - chosen.count("crash") < 2:
+        chosen += [behaviour] * int(count or 1)
+    if peers - sum(behaviour.name == "crash" for behaviour in chosen) < 2:
         raise ConfigError("--misbehave leaves fewer than two peers running, too few for a round")
-    return ["honest"] * (peers - len(chosen)) + chosen
+    return [Behaviour()] * (peers - len(chosen)) + chosen
+
+
+def _parse(kind: str) -> Behaviour:
+    name, given, number = (part.strip() for part in kind.replace("_", "-").partition(":"))
+    if name not in (*CHEATS, "honest"):
+        raise ConfigError(
+            f"--misbehave {name!r} is unknown; choose from {', '.join(sorted(CHEATS))}"
+        )
+    try:
+        if not given or 0 <= float(number) < math.inf:
+            return Behaviour(name, float(number) if given else None)
+    except ValueError:
+        pass
+    raise ConfigError(f"--misbehave {kind!r}: a strength is a number from 0 up, like {name}:0.5")

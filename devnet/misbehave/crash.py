@@ -1,18 +1,19 @@
 """Takes part in one round, then disappears without a word."""
 
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
 from node.learning.codec import Model
-from node.learning.learner import Learner
 
 
 class CrashError(Exception):
     """Ends the peer, sockets and all."""
 
 
-class Crash(Learner):
+class Crash(Cheat):
     _trained = False
 
-    def update(self, base: Model, seed: int) -> bytes:
+    def make_update(self, round_: Round, base: Model) -> bytes:
         if self._trained:
             raise CrashError
         self._trained = True
-        return super().update(base, seed)
+        return super().make_update(round_, base)

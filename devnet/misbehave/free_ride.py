@@ -1,9 +1,10 @@
 """Submits the model unchanged, and asks to be paid for it."""
 
-from node.learning.learner import Learner
-from node.learning.schema import Tensors
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
+from node.learning.codec import Model
 
 
-class FreeRide(Learner):
-    def train(self, start: Tensors, seed: int) -> Tensors:
-        return start
+class FreeRide(Cheat):
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        return self.update_of(base, 0 * self.flat(base.tensors))

@@ -1,12 +1,10 @@
 """Trains honestly, then submits the opposite change."""
 
-from node.learning.learner import Learner
-from node.learning.schema import Tensors
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
+from node.learning.codec import Model
 
 
-class SignFlip(Learner):
-    def train(self, start: Tensors, seed: int) -> Tensors:
-        trained = dict(super().train(start, seed))
-        for spec in self.network.schema.parameters:
-            trained[spec.name] = start[spec.name] - (trained[spec.name] - start[spec.name])
-        return trained
+class SignFlip(Cheat):
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        return self.update_of(base, -self.honest_change(round_, base))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from devnet.misbehave import CHEATS
 from fedledger.cli import common
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 @click.option(
     "--misbehave",
     default="",
-    metavar="NAME=COUNT,…",
-    help="sign-flip, label-flip, free-ride, crash.",
+    metavar="NAME[:STRENGTH]=COUNT,…",
+    help=", ".join(CHEATS) + ".",
 )
 @common.set_option
 @click.option("--rpc", metavar="URL", help="Use a local development chain, such as anvil.")

@@ -77,7 +77,7 @@ class DevnetProgress:
             f"round {result.round:>{len(str(self._rounds))}}/{self._rounds}  "
             f"accuracy {_number(result.accuracy)}  loss {_number(result.loss)}  "
             f"{result.accepted}/{result.updates} accepted  "
-            f"{result.gas:>9,} gas  {result.seconds:.1f} s"
+            f"{result.gas:>9,} gas  {result.seconds:.1f} s" + "  on appeal" * result.appealed
         )
 
 
@@ -93,6 +93,8 @@ def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
     console.print(
         _table(("peer", "address", "behaviour"), ("weight", "reputation", "rewards", "share"), rows)
     )
+    if report.backdoor_success is not None:
+        console.print(f"The backdoor works on {report.backdoor_success:.1%} of test samples.")
     run = shlex.quote(report.dir)
     console.print(
         f"Model {report.model}\n\nTry next:\n"

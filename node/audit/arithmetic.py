@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from eth_utils.crypto import keccak
 
-from incentives.draw import draw_committee
+from incentives.draw import appeal_seats, draw_committee
 from incentives.settlement import NEUTRAL, Standing, median_scores, settle
 from node.audit.report import Report
 from node.chain.contract import commitment
@@ -22,8 +22,9 @@ def check_rounds(ledger: Ledger, report: Report) -> None:
             report.add("discrepancy", problem, round_.number)
         if not problems:
             report.checked.update(committees=1, payouts=len(round_.payouts))
-        for member, reputation, _, debt in round_.payouts:
-            standings[member] = Standing(standings[member].weight, reputation, debt)
+        for member, reputation, reward, debt in round_.payouts:
+            before = standings[member]
+            standings[member] = Standing(before.weight, reputation, debt, before.rewards + reward)
     for record in ledger.reverts:
         if record not in ledger.models:
             message = "the members reverted to a model that no round produced"
@@ -47,12 +48,16 @@ async def check_balances(follower: Follower, report: Report) -> None:
 
 def _check_committee(ledger: Ledger, round_: Round) -> Iterator[str]:
     seed = keccak(round_.entropy.to_bytes(32) + round_.attempt.to_bytes(32))
-    seats = range(min(ledger.rules["committee"], len(round_.eligible)))
+    eligible = len(round_.eligible)
+    seats = min(ledger.rules["committee"], eligible)
+    by_weight = ledger.pays_by_weight or eligible < MIN_TO_OUTVOTE
+    if round_.appeal_of:
+        seats = appeal_seats(eligible, len(round_.manifests))
+        by_weight = round_.appeal_of.by_weight
     drawn = draw_committee(
         {member: ledger.members[member].weight for member in round_.eligible},
-        (int.from_bytes(keccak(seed + seat.to_bytes(32))) for seat in seats),
+        (int.from_bytes(keccak(seed + seat.to_bytes(32))) for seat in range(seats)),
     )
-    by_weight = len(round_.eligible) < MIN_TO_OUTVOTE
     if (drawn, by_weight) != (list(round_.committee), round_.by_weight):
         yield "the committee is not the one that the seed draws"
     for member, sheet in round_.sheets.items():
@@ -70,7 +75,8 @@ def _check_pay(ledger: Ledger, round_: Round, standings: dict[int, Standing]) ->
         yield "the score sheets do not fit the submitted updates"
         return
     medians = median_scores(round_.authors, round_.scores, len(round_.committee))
-    verdicts, payouts = settle(medians, standings, ledger.rules["roundReward"], round_.by_weight)
+    reward = ledger.rules["roundReward"]
+    verdicts, payouts = settle(medians, standings, reward, round_.by_weight, ledger.version)
     if verdicts != round_.verdicts:
         yield "the verdicts do not follow from the revealed scores"
     if round_.model and payouts != round_.payouts:

@@ -35,7 +35,9 @@ async def audit(
         report.add_unreadable("the charter", error, 0, ledger.charter)
         return report
     decimals = await follower.token.read("decimals")
-    if contract_rules(vault.charter.settings, decimals) != ledger.rules:
+    settings = vault.charter.settings
+    terms = (contract_rules(settings, decimals), settings.pay == "weight")
+    if terms != (ledger.rules, ledger.pays_by_weight):
         report.add("discrepancy", "the contract's rules are not the charter's")
     if model_file is not None:
         _identify(model_file, vault.charter, ledger, report)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from node.audit.report import Report
 from node.chain.ledger import Ledger, ModelRecord, Round
-from node.learning.codec import Update
-from node.vault import State, Vault
+from node.learning.codec import State, Update
+from node.vault import Vault
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.manifest import Manifest
@@ -21,7 +21,7 @@ class BlobAudit:
         state = await self._model(record)
         for round_ in self._ledger.attempts:
             if round_.model is None:
-                for author in round_.authors if round_.sheets else ():
+                for author in round_.authors if round_.sheets and round_.void else ():
                     self._hashes(round_, author, required=False)
                 continue
             if round_.base != record:
@@ -36,12 +36,12 @@ class BlobAudit:
         vault, updates = self._vault, {}
         for verdict in round_.verdicts:
             author = verdict.member
-            if base is None or not verdict.accepted:
+            if base is None or not verdict.valid:
                 self._hashes(round_, author, required=verdict.valid)
                 continue
             with self._reading(round_.number, round_.manifests[author], self._name(author)):
                 updates[author] = await vault.read_update(
-                    vault.stored, self._ledger, round_, author, base[0]
+                    vault.stored, self._ledger, round_, author, base.model
                 )
         return updates
 
@@ -50,17 +50,17 @@ class BlobAudit:
         with self._reading(record.round, record.cid, "the model"):
             if vault.has_key:
                 model = await vault.read_model(vault.stored, record)
-                return model, await vault.read_momentum(vault.stored, record)
+                return await vault.read_state(vault.stored, record, model)
             self._read_blocks(record.cid)
         return None
 
     def _rebuild(
         self, round_: Round, record: ModelRecord, base: State, updates: dict[int, Update]
     ) -> State | None:
-        if list(updates) != round_.accepted:
+        if list(updates) != round_.valid:
             return None
-        accepted = list(updates.values())
-        state, blob, honest = self._vault.aggregate_round(self._ledger, round_, base, accepted)
+        state = self._vault.aggregate_round(self._ledger, round_, base, updates)
+        blob, honest = self._vault.seal_model(round_.number, round_.base, state)
         if honest == record:
             self._report.checked["aggregates"] += 1
             return state

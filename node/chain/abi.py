@@ -15,9 +15,10 @@ from eth_utils.crypto import keccak
 
 ARTIFACTS = Path(__file__).parent / "artifacts"
 
-_CONSTRUCTOR_BYTES = 15 * 32
-_EARLIER_BUILDS: frozenset[str] = frozenset()
-"""The SHA-256 of each earlier release's bytecode, so that its runs stay auditable."""
+_CONSTRUCTOR_BYTES = 16 * 32
+_EARLIER_BUILDS = {"d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32}
+"""The SHA-256 of each earlier release's bytecode, with the size of its constructor's arguments,
+so that its runs stay auditable."""
 
 Entry = Mapping[str, Any]
 
@@ -66,8 +67,10 @@ def token_abi() -> Abi:
 
 
 def is_federation_code(creation: bytes) -> bool:
-    code = creation[:-_CONSTRUCTOR_BYTES]
-    return code == federation_abi().bytecode or hashlib.sha256(code).hexdigest() in _EARLIER_BUILDS
+    return creation[:-_CONSTRUCTOR_BYTES] == federation_abi().bytecode or any(
+        hashlib.sha256(creation[:-size]).hexdigest() == build
+        for build, size in _EARLIER_BUILDS.items()
+    )
 
 
 def _types(fields: Sequence[Entry]) -> list[str]:

@@ -7,6 +7,7 @@ from eth_abi.exceptions import DecodingError
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
 
+from incentives.draw import MAX_APPEAL_SEATS
 from node.chain.abi import Abi, federation_abi, token_abi
 from node.chain.rpc import RefusedError, Rpc, block_tag, unhex
 from node.chain.sender import Sender
@@ -64,7 +65,8 @@ class Contract:
 
 def round_gas(members: int, seats: int) -> int:
     """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
-    return min(500_000 + 40_000 * seats + members * (12_000 + 3_000 * seats), MAX_TRANSACTION_GAS)
+    drawing = 40_000 * min(members, MAX_APPEAL_SEATS)
+    return min(500_000 + drawing + members * (12_000 + 3_000 * seats), MAX_TRANSACTION_GAS)
 
 
 def commitment(attempt: int, address: str, scores: bytes, salt: bytes) -> bytes:

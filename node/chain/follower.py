@@ -52,7 +52,9 @@ class Follower:
 
     @property
     def gas_limit(self) -> int:
-        return round_gas(len(self.ledger.members), self.ledger.rules["committee"])
+        ledger = self.ledger
+        sitting = len(ledger.round.committee) if ledger.attempts else 0
+        return round_gas(len(ledger.members), max(sitting, ledger.rules["committee"]))
 
     async def is_genuine(self) -> bool:
         """Whether the contract was made by fedledger's creation code, and not by a look-alike."""

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from incentives.draw import appeal_seats
 from incentives.scores import Score, decode_scores
-from incentives.settlement import NEUTRAL, Payout, Verdict
+from incentives.settlement import NEUTRAL, VERSION, Payout, Verdict
 from node.errors import ChainError
 from p2p.cid import DAG_CBOR, RAW, Cid
-
-CONTRACT_VERSION = 1
 
 
 class Phase(IntEnum):
@@ -85,7 +84,7 @@ class ModelRecord:
 
 @dataclass
 class Round:
-    """One attempt at a round."""
+    """One committee's hearing of a round."""
 
     number: int
     attempt: int
@@ -104,6 +103,13 @@ class Round:
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
     payouts: list[Payout] = field(default_factory=list)
     model: ModelRecord | None = None
+    appellant: int | None = None
+    appeal_of: "Round | None" = None
+
+    @property
+    def first_hearing(self) -> "Round":
+        """The attempt in which the updates were submitted."""
+        return self.appeal_of or self
 
     @property
     def authors(self) -> list[int]:
@@ -115,18 +121,23 @@ class Round:
         return {member: decode_scores(sheet) for member, sheet in self.sheets.items()}
 
     @property
+    def valid(self) -> list[int]:
+        return [verdict.member for verdict in self.verdicts if verdict.valid]
+
+    @property
     def accepted(self) -> list[int]:
         return [verdict.member for verdict in self.verdicts if verdict.accepted]
 
     @property
     def void(self) -> bool:
-        return self.closed is not None and self.model is None
+        return self.closed is not None and self.model is None and self.appellant is None
 
 
 class Ledger:
     def __init__(self, chain_id: int, address: str, created: Event) -> None:
         fields = created.fields
-        if fields["version"] != CONTRACT_VERSION:
+        self.version: int = fields["version"]
+        if not 1 <= self.version <= VERSION:
             raise ChainError(f"the contract is of version {fields['version']}; upgrade fedledger")
         self.chain_id, self.address, self.created = chain_id, address, created
         self.owner: str = fields["owner"]
@@ -140,6 +151,7 @@ class Ledger:
         self.by_address: dict[str, Member] = {}
         self.attempts: list[Round] = []
         self.settled: list[Round] = []
+        self.pays_by_weight = False
         self.phase = Phase.SETUP
         self.ending: Ending | None = None
         self.deadline = 0
@@ -165,6 +177,11 @@ class Ledger:
         if self.phase is Phase.SUBMIT and not (self.round.manifests and self.round.committee[1:]):
             return False
         return not self.due and self.phase not in (Phase.SETUP, Phase.ENDED)
+
+    @property
+    def may_appeal(self) -> bool:
+        seats = appeal_seats(len(self._eligible), len(self.round.manifests))
+        return self.version > 1 and seats > len(self.round.committee)
 
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
@@ -221,6 +238,8 @@ class Ledger:
             case "Attested":
                 attested = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
                 self.round.attestations[member.id] = attested
+            case "Appealed":
+                self.round.appellant, self.round.closed = member.id, event
         if event.name in ("Submitted", "Committed", "Revealed", "Attested", "Left"):
             self.due.discard(member.id)
         self.roster_changes += before != (member.status, member.url)
@@ -236,7 +255,12 @@ class Ledger:
             case "Drawn":
                 drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
                 number, attempt = fields["round"], fields["attempt"]
-                self.attempts.append(Round(number, attempt, self.model, *drawn, event))
+                round_ = Round(number, attempt, self.model, *drawn, event)
+                if self.attempts and self.round.appellant is not None:
+                    round_.appeal_of, round_.manifests = self.round, self.round.manifests
+                self.attempts.append(round_)
+            case "PaysByWeight":
+                self.pays_by_weight = True
             case "PhaseOpened":
                 self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
                 due = sum(word << 256 * index for index, word in enumerate(fields["due"]))

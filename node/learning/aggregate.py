@@ -1,86 +1,52 @@
-"""The next model: a clipped weighted mean with Nesterov momentum, the same bits on any machine.
+"""The next model: the aggregator's step with Nesterov momentum, the same bits on any machine.
 
-Every reduction adds whole numbers below 2**53, which float64 does exactly in any order. All else
-is one correctly rounded IEEE 754 operation an element. docs/formats.md is the specification.
+docs/formats.md is the specification.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from node.learning.codec import Model, Update, check_finite, pieces
+from node.learning.aggregators import AGGREGATORS
+from node.learning.blend import Blend, Cohort, clip_radius
+from node.learning.codec import Model, State, Update, check_finite, pieces
 from node.learning.schema import Array, Schema, Tensors, TensorSpec
 from p2p.errors import MalformedError
 
-COEFFICIENT_BITS = 26
-"""With 15-bit levels and 2**10 members, a sum stays within 2**51."""
 CEILING_GROWTH = 2.0
 FLUSH_BELOW = 2.0**-100
 _SLACK = 1 + 1e-5
 
 
-def first_model(schema: Schema, tensors: Tensors) -> tuple[Model, Tensors]:
+class Recipe(NamedTuple):
+    beta: float
+    aggregator: str = "mean"
+    clip: bool = True
+    """To the median norm. Otherwise only to the ceiling."""
+    hostile_share: float = 0.0
+
+
+def first_model(schema: Schema, tensors: Tensors) -> State:
     size = _norm(tensors[spec.name] for spec in schema.parameters)
     momentum = {spec.name: np.zeros(spec.shape, np.float32) for spec in schema.parameters}
-    return Model(tensors, ceiling=4.0 * max(math.ceil(size), 1), speed=0.0), momentum
-
-
-def clip(
-    updates: Sequence[Update], weights: Sequence[int], ceiling: float
-) -> tuple[list[float], float]:
-    """Each update's factor in the mean, and the radius to which all were clipped."""
-    pairs = list(zip((update.norm for update in updates), weights, strict=True))
-    moving = sorted(pair for pair in pairs if pair[0] > 0)
-    if not moving:
-        return [0.0] * len(updates), 0.0
-    running = list(accumulate(weight for _, weight in moving))
-    total = running[-1]
-    median = next(norm for (norm, _), up in zip(moving, running, strict=True) if 2 * up >= total)
-    radius = min(median, ceiling)
-    return [w / total * min(1.0, radius / norm) if norm else 0.0 for norm, w in pairs], radius
-
-
-def combine(
-    spec: TensorSpec, updates: Sequence[Update], factors: Sequence[float]
-) -> Iterator[tuple[slice, Array]]:
-    """Σ factor · change of one flattened parameter, in float64, a piece at a time.
-
-    Coefficients round down, so that the sum never leaves the clipping radius.
-    """
-    scaled = [f * update.scales[spec.name] for update, f in zip(updates, factors, strict=True)]
-    shift = COEFFICIENT_BITS - math.frexp(max(scaled, default=0.0))[1]
-    terms = [
-        (float(math.floor(math.ldexp(coefficient, shift))), update.levels[spec.name].reshape(-1))
-        for coefficient, update in zip(scaled, updates, strict=True)
-    ]
-    for piece in pieces(spec.size):
-        total = np.zeros(piece.stop - piece.start)
-        for coefficient, levels in terms:
-            total += levels[piece] * coefficient
-        total *= math.ldexp(1.0, -shift)
-        yield piece, total
+    return State(Model(tensors, ceiling=4.0 * max(math.ceil(size), 1), speed=0.0), momentum)
 
 
 def aggregate(
-    schema: Schema,
-    base: tuple[Model, Tensors],
-    updates: Sequence[Update],
-    weights: Sequence[int],
-    beta: float,
-) -> tuple[Model, Tensors]:
+    schema: Schema, base: State, updates: Sequence[Update], weights: Sequence[int], recipe: Recipe
+) -> State:
     """The model and momentum that follow `base`. With nothing to follow, the model stays put."""
-    model, momentum = base
-    factors, radius = clip(updates, weights, model.ceiling)
-    if radius == 0:
-        beta = 0.0
+    model, momentum, memory = base
+    step, radius = _step(schema, base, updates, weights, recipe)
+    beta = recipe.beta if radius else 0.0
     tensors, velocities = dict(model.tensors), {}
     for spec in schema.parameters:
         old, old_velocity = model.tensors[spec.name].ravel(), momentum[spec.name].ravel()
         new, new_velocity = np.empty_like(old), np.empty_like(old_velocity)
-        for piece, mean in combine(spec, updates, factors):
+        for piece, mean in step.of(spec):
             velocity = _wide(old_velocity[piece]) * beta + mean
             velocity[np.abs(velocity) < FLUSH_BELOW] = 0.0
             new_velocity[piece] = velocity
@@ -91,7 +57,22 @@ def aggregate(
         for spec in schema.buffers:
             tensors[spec.name] = _lower_median(spec, [u.buffers[spec.name] for u in updates])
     ceiling = max(CEILING_GROWTH * radius, model.ceiling / 2) if radius else model.ceiling
-    return Model(tensors, ceiling, beta * model.speed + radius), velocities
+    return State(Model(tensors, ceiling, beta * model.speed + radius), velocities, memory)
+
+
+def _step(
+    schema: Schema, base: State, updates: Sequence[Update], weights: Sequence[int], recipe: Recipe
+) -> tuple[Blend, float]:
+    moving = [pair for pair in zip(updates, weights, strict=True) if pair[0].norm]
+    if not moving:
+        return Blend([], []), 0.0
+    updates, weights = zip(*moving, strict=True)
+    radius = min(max(update.norm for update in updates), base.model.ceiling)
+    if recipe.clip:
+        radius = clip_radius(updates, weights, radius)
+    hostile = int(recipe.hostile_share * len(updates))
+    cohort = Cohort(schema, updates, weights, radius, hostile, base.momentum, recipe.beta)
+    return AGGREGATORS[recipe.aggregator](cohort), radius
 
 
 def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None:

@@ -2,13 +2,14 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from node.learning.schema import Array, Schema, Tensors, byte_size, pack, unpack
+from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, unpack
 from p2p.errors import MalformedError
 
 LEVELS = 32767
@@ -45,6 +46,15 @@ class Model:
     """An upper bound on the norm of the momentum."""
 
 
+class State(NamedTuple):
+    """All that a model's blob holds. Trainers need only the model."""
+
+    model: Model
+    momentum: Tensors
+    memory: bytes = b""
+    """Sketches of the last rounds' updates and steps."""
+
+
 def pieces(size: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
@@ -53,21 +63,35 @@ def update_size(schema: Schema) -> int:
     return 4 * len(schema.parameters) + byte_size(schema.levels) + byte_size(schema.buffers)
 
 
-def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
-    """A change that is not finite gets a scale that is not, and so is refused when decoded."""
-    scales = np.zeros(len(schema.parameters), "<f4")
-    levels = {}
+def quantise(schema: Schema, change: Callable[[TensorSpec], Array]) -> Update:
+    """`change` gives a flat array that may be overwritten. One that is not finite gets a scale
+    that is not, and so is refused when decoded."""
+    scales, levels = {}, {}
     with np.errstate(all="ignore"):
-        for index, spec in enumerate(schema.parameters):
-            wide = np.float64 if spec.dtype == "float64" else np.float32
-            delta = np.subtract(trained[spec.name].ravel(), base[spec.name].ravel(), dtype=wide)
-            scales[index] = scale = np.float32(np.abs(delta).max(initial=0) / LEVELS)
+        for spec in schema.parameters:
+            delta = change(spec)
+            scale = np.float32(np.abs(delta).max(initial=0) / LEVELS)
             if 0 < scale < math.inf:
                 delta /= scale
-                levels[spec.name] = np.rint(delta, out=delta).clip(-LEVELS, LEVELS).astype("<i2")
+                own = np.rint(delta, out=delta).clip(-LEVELS, LEVELS, out=delta).astype("<i2")
             else:
-                levels[spec.name] = np.zeros(spec.size, "<i2")
-    return scales.tobytes() + pack(schema.parameters, levels) + pack(schema.buffers, trained)
+                own = np.zeros(spec.size, "<i2")
+            scales[spec.name], levels[spec.name] = float(scale), own.reshape(spec.shape)
+    return Update(scales, levels, {})
+
+
+def difference(schema: Schema, base: Tensors, trained: Tensors) -> Update:
+    def change(spec: TensorSpec) -> Array:
+        wide = np.float64 if spec.dtype == "float64" else np.float32
+        return np.subtract(trained[spec.name].ravel(), base[spec.name].ravel(), dtype=wide)
+
+    return quantise(schema, change)
+
+
+def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
+    update = difference(schema, base, trained)
+    scales = np.array(list(update.scales.values()), "<f4").tobytes()
+    return pack(schema.parameters, update.levels, scales) + pack(schema.buffers, trained)
 
 
 def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
@@ -96,11 +120,12 @@ def model_sizes(schema: Schema) -> dict[str, int]:
     }
 
 
-def encode_model(schema: Schema, model: Model, momentum: Tensors) -> dict[str, bytes]:
+def encode_model(schema: Schema, state: State) -> dict[str, bytes]:
+    model, momentum, memory = state
     return {
         "model": pack(schema.travelling, model.tensors, _BOUNDS.pack(model.ceiling, model.speed)),
         "momentum": pack(schema.parameters, momentum),
-    }
+    } | ({"memory": memory} if memory else {})
 
 
 def decode_model(schema: Schema, data: bytes) -> Model:

@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from incentives.scores import Score, to_points
-from node.learning.codec import Model, Update, encode_update
+from incentives.scores import Mark, Score, to_points
+from node.learning.codec import Model, State, Update, encode_update
 from node.learning.data import Epoch, Holdings
 from node.learning.network import Network, seed_everything
 from node.learning.objective import Objective
 from node.learning.schema import Tensors
 from node.learning.scoring import Game
+from node.learning.screens import screen
+from node.learning.screens.probe import Probe
 from node.settings import Settings
 
 
@@ -62,6 +64,20 @@ class Learner:
             return self.objective(batch)
         with torch.autocast(self.network.device.type, torch.bfloat16):
             return self.objective(batch)
+
+    def judge(self, base: State, updates: Sequence[Update], weights: Sequence[int]) -> list[Mark]:
+        """Refused updates take no part in the game, and so cannot sway the others' scores."""
+        _, holdout, shared = self.holdings
+        objective = Objective(self.network) if shared else self.objective
+        size = self.settings.eval_batch_size
+        seed_everything(0)
+        with self.task.running("scoring"):
+            probe = Probe(self.network, objective, shared or holdout, size, shared is not None)
+            refusals = screen(probe, base, updates, self.settings.screens)
+        passed = [index for index, refusal in enumerate(refusals) if refusal is None]
+        players = [updates[index] for index in passed], [weights[index] for index in passed]
+        scores = iter(self.score(base.model, *players) if passed else ())
+        return [refusal or next(scores) for refusal in refusals]
 
     def score(self, base: Model, updates: Sequence[Update], weights: Sequence[int]) -> list[Score]:
         seed_everything(0)

@@ -1,6 +1,8 @@
 """A task's torch module, seen as the named arrays that the protocol moves."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -60,6 +62,33 @@ class Network:
         state = self.module.state_dict()
         for name, array in tensors.items():
             state[name].copy_(to_torch(array))
+
+    def gradient(self) -> dict[str, Array]:
+        """Views that hold until the next backward pass, unless the gradients are first cleared."""
+        return {
+            spec.name: (torch.zeros_like(p) if p.grad is None else p.grad.to_dense())
+            .float()
+            .cpu()
+            .numpy()
+            for spec, p in zip(self.schema.parameters, self.parameters, strict=True)
+        }
+
+    @contextmanager
+    def judging(self, batch_statistics: bool) -> Iterator[None]:
+        """Eval mode, except that BatchNorm uses each batch's statistics if it does in training.
+
+        The base model's running statistics do not fit the moved weights, so under them honest
+        updates look harmful. The updates' own statistics are their authors' word, and are not used.
+        """
+        layers = [layer for layer in self.module.train().modules() if layer.training]
+        self.module.eval()
+        for layer in layers:
+            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+                layer.train(batch_statistics)
+        # cuDNN's recurrent layers refuse a backward pass in eval mode.
+        recurrent = any(isinstance(layer, torch.nn.RNNBase) for layer in self.module.modules())
+        with torch.backends.cudnn.flags(enabled=not recurrent):
+            yield
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:

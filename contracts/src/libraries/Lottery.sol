@@ -7,6 +7,7 @@ import {IFederation} from "../IFederation.sol";
 /// @notice Draws members by weight, without replacement, in logarithmic time (a Fenwick tree).
 library Lottery {
     struct Table {
+        uint256 size;
         uint256[4] listed;
         uint32[1025] sums;
     }
@@ -32,6 +33,7 @@ library Lottery {
         for (uint256 i = 0; i < ids.length; ++i) {
             uint32 weight = members[ids[i]].weight;
             bool add = Bitmap.has(eligible, ids[i]);
+            table.size = add ? table.size + 1 : table.size - 1;
             for (
                 uint256 index = uint256(ids[i]) + 1;
                 index <= Bitmap.CAPACITY;

@@ -5,9 +5,10 @@ import {IFederation} from "../IFederation.sol";
 
 /// @notice From the committee's score sheets to one pair of medians an update.
 /// @dev A sheet has four bytes an update, in the order of member numbers: the shared score and
-/// the hold-out score, each a big-endian int16.
+/// the hold-out score, each a big-endian int16. The lowest value in either is no score.
 library Scores {
     uint256 internal constant BYTES_PER_UPDATE = 4;
+    uint256 internal constant MAX_SEATS = 31;
     uint256 private constant MISSING = 0x8000;
 
     /// @dev Slots are reused from round to round, and never cleared.
@@ -18,10 +19,10 @@ library Scores {
     /// @dev Scratch space: each revealed sheet's current word, and one update's sorted scores.
     struct Column {
         uint256 loaded;
-        bytes32[15] words;
-        uint256[15] scorers;
-        int256[15] shared;
-        int256[15] holdout;
+        bytes32[31] words;
+        uint256[31] scorers;
+        int256[31] shared;
+        int256[31] holdout;
     }
 
     function store(Sheet storage sheet, bytes calldata scores) internal {
@@ -33,7 +34,7 @@ library Scores {
     /// @param scorers The member on each seat.
     /// @param revealed A bit for each seat whose sheet counts.
     function medians(
-        Sheet[15] storage sheets,
+        Sheet[31] storage sheets,
         uint16[] memory scorers,
         uint256 revealed,
         uint16[] memory authors
@@ -56,7 +57,7 @@ library Scores {
 
     function _load(
         Column memory column,
-        Sheet[15] storage sheets,
+        Sheet[31] storage sheets,
         uint16[] memory scorers,
         uint256 revealed,
         uint256 word
@@ -79,8 +80,8 @@ library Scores {
         pure
         returns (uint256 holders, uint256 count)
     {
-        (bytes32[15] memory words, uint256[15] memory scorers) = (column.words, column.scorers);
-        (int256[15] memory shared, int256[15] memory holdout) = (column.shared, column.holdout);
+        (bytes32[31] memory words, uint256[31] memory scorers) = (column.words, column.scorers);
+        (int256[31] memory shared, int256[31] memory holdout) = (column.shared, column.holdout);
         uint256 end = column.loaded << 5;
         assembly ("memory-safe") {
             function insert(sorted, length, value) {
@@ -107,7 +108,7 @@ library Scores {
         }
     }
 
-    function _middleTowardsZero(int256[15] memory sorted, uint256 count)
+    function _middleTowardsZero(int256[31] memory sorted, uint256 count)
         private
         pure
         returns (int16)

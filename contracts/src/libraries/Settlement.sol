@@ -13,6 +13,7 @@ library Settlement {
 
     int256 internal constant FULL = type(int16).max;
     uint16 internal constant NEUTRAL = 5000;
+    int256 internal constant TOLERATED = 3750;
     int256 internal constant WHOLE = 1e9;
 
     /// @dev What a verdict does to its member, if the round's model is then attested.
@@ -37,7 +38,7 @@ library Settlement {
             for (uint256 i = 0; i < verdicts.length; ++i) {
                 if (!verdicts[i].valid) continue;
                 weights += int64(uint64(members[verdicts[i].member].weight));
-                points += SignedMath.abs(_payScore(verdicts[i])).toInt256();
+                points += SignedMath.abs(verdicts[i].shared).toInt256();
             }
             if (points < FULL) points = FULL;
             for (uint256 i = 0; i < verdicts.length; ++i) {
@@ -94,8 +95,10 @@ library Settlement {
             int256 credit = 0;
             if (verdict.valid) {
                 int256 share = weight * WHOLE / weights;
-                credit = byWeight ? share : _clamp(_payScore(verdict) * WHOLE / points, 2 * share);
-                verdict.accepted = byWeight || reputation > neutral;
+                int256 score = _payScore(verdict, FULL * weight / (4 * weights));
+                credit = byWeight ? share : _clamp(score * WHOLE / points, 2 * share);
+                verdict.accepted = byWeight || reputation > neutral
+                    || (reputation > TOLERATED && member.rewards > member.debt);
                 if (!verdict.accepted && credit > 0) credit = 0;
             }
             // forge-lint: disable-next-line(unsafe-typecast) Reputation ≤ 10000, |credit| ≤ WHOLE.
@@ -103,8 +106,13 @@ library Settlement {
         }
     }
 
-    function _payScore(IFederation.Verdict memory verdict) private pure returns (int256) {
-        return verdict.shared < verdict.holdout ? verdict.shared : verdict.holdout;
+    /// @dev Nobody can check a hold-out score, so it only limits a gain, and only beyond `slack`.
+    function _payScore(IFederation.Verdict memory verdict, int256 slack)
+        private
+        pure
+        returns (int256)
+    {
+        return SignedMath.min(verdict.shared, SignedMath.max(verdict.holdout, 0) + slack);
     }
 
     function _clamp(int256 value, int256 bound) private pure returns (int256) {

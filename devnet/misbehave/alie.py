@@ -1,0 +1,14 @@
+"""A little is enough (Baruch et al., 2019): the gang's mean, less `strength` deviations."""
+
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
+from node.learning.codec import Model
+
+
+class Alie(Cheat):
+    default_strength = 1.5
+    pools_updates = True
+
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        changes = self.gang_changes(round_, base)
+        return self.update_of(base, changes.mean(axis=0) - self.strength * changes.std(axis=0))

@@ -1,0 +1,102 @@
+"""What misbehaving peers have in common."""
+
+import pkgutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from devnet.misbehave import Behaviour
+from node.chain.follower import Follower
+from node.chain.ledger import Round
+from node.conduct import Conduct, Workshop
+from node.errors import ConfigError
+from node.keys import Key
+from node.learning.codec import Model, encode_update
+from node.learning.data import Holdings, Samples
+from node.learning.learner import Learner
+from node.learning.schema import Array, Tensors
+
+
+@dataclass
+class Gang:
+    """The peers of one misbehaviour."""
+
+    addresses: Collection[str]
+    strength: float | None
+    walk_out: Callable[[str, int], None]
+    """Tells the launcher that a peer will not act again in an attempt, so that nobody waits."""
+    present: list["Cheat"] = field(default_factory=list)
+    """Those in this process."""
+    pooled: dict[int, Array] = field(default_factory=dict)
+
+
+class Cheat(Conduct):
+    default_strength: ClassVar[float | None] = None
+    """None if it takes no strength."""
+    max_strength: ClassVar[float] = 1e6
+    pools_updates: ClassVar[bool] = False
+    """Then the whole gang runs in one process."""
+
+    def __init__(self, key: Key, follower: Follower, workshop: Workshop, gang: Gang) -> None:
+        super().__init__(key, follower, workshop)
+        self.gang = gang
+        self.strength = (self.default_strength if gang.strength is None else gang.strength) or 0.0
+        gang.present.append(self)
+        self.learner = self._learner_with(self.spoil(self.learner.holdings))
+
+    def spoil(self, holdings: Holdings) -> Holdings:
+        return holdings
+
+    def is_friend(self, member: int) -> bool:
+        return self.ledger.members[member].address in self.gang.addresses
+
+    def random(self, round_: Round) -> np.random.Generator:
+        return np.random.default_rng(self.batch_seed(round_))
+
+    def learner_of(self, samples: Samples) -> Learner:
+        return self._learner_with(self.learner.holdings._replace(train=samples))
+
+    def flat(self, tensors: Tensors) -> Array:
+        parts = [tensors[spec.name].ravel() for spec in self.vault.schema.parameters]
+        return np.concatenate(parts, dtype=np.float32)
+
+    def honest_change(self, round_: Round, base: Model) -> Array:
+        trained = self.learner.train(base.tensors, self.batch_seed(round_))
+        return self.flat(trained) - self.flat(base.tensors)
+
+    def gang_changes(self, round_: Round, base: Model) -> Array:
+        """A row for each of the gang: they cannot see anyone else's update of this round."""
+        if round_.attempt not in self.gang.pooled:
+            cheats = sorted(self.gang.present, key=lambda cheat: cheat.me)
+            changes = np.stack([cheat.honest_change(round_, base) for cheat in cheats])
+            self.gang.pooled = {round_.attempt: changes}
+        return self.gang.pooled[round_.attempt]
+
+    def noise_like(self, round_: Round, vector: Array) -> Array:
+        """Of `strength` times its norm."""
+        deviation = self.strength * np.linalg.norm(vector) / vector.size**0.5
+        return np.asarray(self.random(round_).standard_normal(vector.size, np.float32) * deviation)
+
+    def update_of(self, base: Model, change: Array) -> bytes:
+        moved, at = dict(base.tensors), 0
+        for spec in self.vault.schema.parameters:
+            moved[spec.name] = moved[spec.name] + change[at : at + spec.size].reshape(spec.shape)
+            at += spec.size
+        return encode_update(self.vault.schema, base.tensors, moved)
+
+    def _learner_with(self, holdings: Holdings) -> Learner:
+        own = self.learner
+        return Learner(own.network, own.settings, holdings, own.mixed_precision)
+
+
+def cheat_type(behaviour: Behaviour) -> type[Cheat] | None:
+    """None for an honest peer."""
+    kind: type[Cheat] | None = pkgutil.resolve_name(behaviour.path) if behaviour.path else None
+    if behaviour.strength is not None:
+        if kind is None or kind.default_strength is None:
+            raise ConfigError(f"--misbehave {behaviour.name} takes no strength")
+        if behaviour.strength > kind.max_strength:
+            raise ConfigError(f"--misbehave {behaviour}: the most is {kind.max_strength:g}")
+    return kind

@@ -1,0 +1,13 @@
+"""Inner-product manipulation (Xie et al., 2020): the gang's mean, times −`strength`."""
+
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
+from node.learning.codec import Model
+
+
+class Ipm(Cheat):
+    default_strength = 2
+    pools_updates = True
+
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        return self.update_of(base, -self.strength * self.gang_changes(round_, base).mean(axis=0))

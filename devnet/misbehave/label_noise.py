@@ -1,0 +1,23 @@
+"""Means well, but a share `strength` of its labels is wrong, in its hold-out too."""
+
+import numpy as np
+
+from devnet.misbehave.cheat import Cheat
+from devnet.misbehave.tamper import Tampered, classes_of
+from node.learning.data import Holdings, Samples
+
+
+class LabelNoise(Cheat):
+    default_strength = 0.5
+    max_strength = 1
+
+    def spoil(self, holdings: Holdings) -> Holdings:
+        train, holdout, shared = holdings
+        return Holdings(self._noisy(train), self._noisy(holdout), shared)
+
+    def _noisy(self, samples: Samples) -> Samples:
+        classes, count = classes_of(samples, self.learner.settings)
+        random = np.random.default_rng(samples.rows)
+        shifts = random.integers(1, count, len(samples))
+        wrong = random.random(len(samples)) < self.strength
+        return Tampered.of(samples, (classes + shifts * wrong) % count)

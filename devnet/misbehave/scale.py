@@ -1,0 +1,12 @@
+"""Trains honestly, then multiplies its change by `strength`."""
+
+from devnet.misbehave.cheat import Cheat
+from node.chain.ledger import Round
+from node.learning.codec import Model
+
+
+class Scale(Cheat):
+    default_strength = 10
+
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        return self.update_of(base, self.strength * self.honest_change(round_, base))

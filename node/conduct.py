@@ -1,0 +1,177 @@
+"""What a member does in each phase of a round."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from incentives.appeal import is_outvoted
+from incentives.scores import Mark, encode_scores
+from node.chain.contract import commitment
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger, ModelRecord, Phase, Round
+from node.chain.membership import Membership
+from node.chain.sender import Sender
+from node.collector import Collector
+from node.journal import Journal
+from node.keys import Key, OverlayIdentity
+from node.learning.codec import Model, State, Update
+from node.vault import Vault
+from p2p.cid import Cid
+from p2p.errors import BlockMissingError, MalformedError, StoreError
+from p2p.manifest import Blob
+from p2p.overlay import Overlay
+
+if TYPE_CHECKING:
+    from node.learning.learner import Learner
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Workshop(NamedTuple):
+    """A member's private means."""
+
+    vault: Vault
+    journal: Journal
+    learner: "Learner"
+    compute: Executor
+    """One thread: torch's generators and the module are not to be shared."""
+
+
+class Conduct:
+    """The `make_` methods run on the workshop's thread."""
+
+    overlay_type: type[Overlay] = Overlay
+
+    def __init__(self, key: Key, follower: Follower, workshop: Workshop) -> None:
+        self._key, self.follower = key, follower
+        self.vault, self.journal, self.learner, self._executor = workshop
+        self.membership = Membership(follower, Sender(follower.rpc, key))
+        identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}")
+        patience = self.vault.charter.settings.fetch_seconds
+        self.overlay = self.overlay_type(identity, self.vault.store, patience)
+        self.collector = Collector(follower, self.vault, self.overlay)
+        self._published: Cid | None = None
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.follower.ledger
+
+    @property
+    def me(self) -> int:
+        return self.membership.member.id
+
+    def start_round(self, attempt: int) -> None:
+        self.collector.start_round()
+        self.journal.prune(attempt)
+
+    def make_update(self, round_: Round, base: Model) -> bytes:
+        return self.learner.update(base, self.batch_seed(round_))
+
+    def make_marks(
+        self, round_: Round, base: State, updates: Mapping[int, Update]
+    ) -> dict[int, Mark]:
+        marks = self.learner.judge(base, list(updates.values()), self.ledger.weights(updates))
+        return dict(zip(updates, marks, strict=True))
+
+    def make_state(self, round_: Round, base: State, updates: Mapping[int, Update]) -> State:
+        return self.vault.aggregate_round(self.ledger, round_, base, updates)
+
+    async def train(self, round_: Round) -> None:
+        base = await self.collector.model(round_.base)
+
+        def train() -> Blob:
+            if (blob := self.journal.update(round_)) is None:
+                data = self.make_update(round_, base)
+                blob = self.vault.seal_update(self.ledger, round_, self.me, data)
+                self.journal.save_update(round_, blob)
+            return blob
+
+        blob = await self._compute(train)
+        await self.membership.act("submit", round_.attempt, blob.root.digest)
+        log.info("round %d: submitted update %s", round_.number, blob.root)
+
+    async def publish(self) -> None:
+        """Let the overlay at this member's update, once submission has closed."""
+        if not Phase.SUBMIT < self.ledger.phase < Phase.ENDED:
+            return
+        root = self.ledger.round.manifests.get(self.me)
+        if root != self._published and (blob := self.journal.update(self.ledger.round)):
+            if blob.root == root:
+                await asyncio.to_thread(self.vault.keep, blob)
+            self._published = root
+
+    async def score(self, round_: Round) -> None:
+        base = await self.collector.state(round_.base)
+        seconds = (self.ledger.deadline - self.follower.now()) / 2
+        updates = await self.collector.available(round_, base.model, seconds)
+
+        def score() -> bytes:
+            marks = self.make_marks(round_, base, updates)
+            sheet = encode_scores([marks.get(author) for author in round_.authors])
+            pledge = self.pledge(round_.attempt, sheet)
+            self.journal.save_scores(round_.attempt, pledge, sheet)
+            return pledge
+
+        pledge = await self._compute(score)
+        await self.membership.check_gas(calls=3)  # Never commit without the means to reveal.
+        await self.membership.act("commit", round_.attempt, len(round_.manifests), pledge)
+        log.info("round %d: scored %d updates", round_.number, len(updates))
+
+    async def reveal(self, round_: Round) -> None:
+        sheet = self.journal.scores(round_.attempt, round_.commitments[self.me])
+        if sheet is None:
+            raise StoreError(
+                "the committed scores are not in this --dir; use the one that has them"
+            )
+        await self.membership.act("reveal", round_.attempt, sheet, self.salt(round_.attempt))
+
+    async def attest(self, round_: Round) -> None:
+        if self.ledger.may_appeal and self.disputes(round_):
+            return await self._appeal(round_, "the medians are not the shared set's scores")
+        base = await self.collector.state(round_.base)
+        pulls = (self.collector.update(round_, author, base.model) for author in round_.valid)
+        try:
+            updates = dict(zip(round_.valid, await asyncio.gather(*pulls), strict=True))
+        except (BlockMissingError, MalformedError) as error:
+            if not self.ledger.may_appeal:
+                raise
+            return await self._appeal(round_, f"an update counts as valid, but {error}")
+
+        def combine() -> ModelRecord:
+            state = self.make_state(round_, base, updates)
+            blob, record = self.vault.seal_model(round_.number, round_.base, state)
+            self.vault.keep(blob)
+            self.collector.foresee(record, state)
+            return record
+
+        record = await self._compute(combine)
+        await self.membership.act("attest", round_.attempt, record.cid.digest, record.digest)
+        log.info("round %d: attested model %s", round_.number, record.cid)
+        return None
+
+    def disputes(self, round_: Round) -> bool:
+        """Without a shared set, honest seats disagree, and none can tell a lie from that."""
+        shared = self.learner.holdings.shared is not None
+        return shared and is_outvoted(round_.scores[self.me], round_.verdicts)
+
+    def batch_seed(self, round_: Round) -> int:
+        return int.from_bytes(self._secret("batches", round_.attempt)[:7])
+
+    def pledge(self, attempt: int, sheet: bytes) -> bytes:
+        return commitment(attempt, self._key.address, sheet, self.salt(attempt))
+
+    def salt(self, attempt: int) -> bytes:
+        return self._secret("salt", attempt)
+
+    async def _appeal(self, round_: Round, grounds: str) -> None:
+        log.warning("round %d: appealing, because %s", round_.number, grounds)
+        await self.membership.act("appeal", round_.attempt)
+
+    async def _compute(self, job: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, job)
+
+    def _secret(self, purpose: str, attempt: int) -> bytes:
+        return self._key.derive(self.vault.charter_cid, purpose, attempt)

@@ -1,0 +1,30 @@
+"""Moves from the recent mean step towards each update, by at most τ (Karimireddy et al., 2021).
+
+τ is the weighted median of the updates' first distances, so there is no scale to tune.
+"""
+
+import math
+
+import numpy as np
+
+from node.learning.blend import Blend, Cohort, clip_factor, distances, shares_of, weighted_median
+from node.learning.codec import quantise
+
+STEPS = 3
+
+
+def centered_clipping(cohort: Cohort) -> Blend:
+    centre = quantise(
+        cohort.schema,
+        lambda spec: cohort.momentum[spec.name].astype(np.float64).ravel() * (1 - cohort.beta),
+    )
+    gram, weights = cohort.gram(centre), shares_of(cohort.weights)
+    shares = [0.0] * len(weights) + [1.0]
+    tau = weighted_median(list(zip(distances(gram, shares), cohort.weights, strict=False)))
+    for _ in range(STEPS):
+        pairs = zip(weights, distances(gram, shares), strict=False)
+        pulls = [weight * (tau / far if far > tau else 1.0) for weight, far in pairs]
+        stay = max(1 - math.fsum(pulls), 0.0)
+        shares = [stay * share + pull for share, pull in zip(shares, [*pulls, 0.0], strict=True)]
+    factors = [*cohort.blend(shares[:-1]).factors, shares[-1] * clip_factor(centre, cohort.radius)]
+    return Blend([*cohort.updates, centre], factors)

@@ -1,0 +1,105 @@
+"""One pass over a seat's validation data that gathers all that the screens look at."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from cachetools import LRUCache
+
+from node.learning.codec import Model
+from node.learning.data import Samples, to_device
+from node.learning.network import Network
+from node.learning.objective import Objective
+from node.learning.schema import Array
+from node.learning.screens.lens import Layer, Whitening
+from node.learning.sketch import sketch
+
+BATCHES = 16
+MAX_BATCH = 64
+MAX_INPUTS = 2048
+MAX_ROWS = 256
+"""Of a layer's inputs in one batch; a sequence model has one a token."""
+
+_whitenings: LRUCache[bytes, Whitening] = LRUCache(1)
+
+
+class Reading(NamedTuple):
+    gradients: Array
+    """A sketch for each batch."""
+    layer: Layer | None
+
+
+class Probe:
+    def __init__(
+        self, network: Network, objective: Objective, samples: Samples, size: int, shared: bool
+    ) -> None:
+        """A hold-out stands for one member only, so it says nothing of what inputs are normal."""
+        self.schema = network.schema
+        self._network, self._objective = network, objective
+        self._size = min(max(-(-len(samples) // BATCHES), 2), MAX_BATCH, size)
+        self._samples, _ = samples.split(BATCHES * self._size, seed=0)
+        self._layer = _telling_layer(network) if shared else None
+
+    def read(self, base: Model) -> Reading | None:
+        """None if a gradient is not finite."""
+        network, rows = self._network, []
+        network.write(base.tensors)
+        name, total = self._layer[0] if self._layer else "", np.zeros((), np.float32)
+        with self._watching() as seen, network.judging(batch_statistics=self._size > 1):
+            for batch, _ in self._samples.chunks(self._size):
+                network.module.zero_grad()
+                torch.autograd.backward(self._objective(to_device(batch, network.device)))
+                gradient = network.gradient()
+                rows.append(sketch(self.schema, gradient))
+                total = total + gradient.get(name, 0)
+        if not np.isfinite(rows).all():
+            return None
+        if not seen:
+            return Reading(np.array(rows), None)
+        inputs = torch.cat(seen).detach().float().cpu().numpy()
+        key = hashlib.sha256(inputs.data).digest()
+        if key not in _whitenings:
+            _whitenings[key] = Whitening.of(inputs)
+        layer = Layer(name, _whitenings[key], total, not seen[0].requires_grad)
+        return Reading(np.array(rows), layer)
+
+    @contextmanager
+    def _watching(self) -> Iterator[list[torch.Tensor]]:
+        seen: list[torch.Tensor] = []
+
+        def note(_: torch.nn.Module, arguments: tuple[torch.Tensor, ...]) -> None:
+            for inputs in arguments[:1]:
+                rows = inputs.to_dense().reshape(-1, inputs.shape[-1])
+                seen.append(rows[:: -(-len(rows) // MAX_ROWS) or 1].clone())
+
+        if self._layer is None:
+            yield seen
+        else:
+            with self._layer[1].register_forward_pre_hook(note):
+                yield seen
+
+
+def _telling_layer(network: Network) -> tuple[str, torch.nn.Linear] | None:
+    """The first trained layer if it is linear, and else the linear layer of most inputs."""
+    names = {
+        id(p): s.name for p, s in zip(network.parameters, network.schema.parameters, strict=True)
+    }
+    trained = [
+        module
+        for module in network.module.modules()
+        if any(id(parameter) in names for parameter in module.parameters(recurse=False))
+    ]
+    linear = [
+        module
+        for module in trained
+        if isinstance(module, torch.nn.Linear)
+        and id(module.weight) in names
+        and module.in_features <= MAX_INPUTS
+    ]
+    if not linear:
+        return None
+    chosen = linear[0] if linear[0] is trained[0] else max(linear, key=lambda m: m.in_features)
+    return names[id(chosen.weight)], chosen
