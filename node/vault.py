@@ -9,8 +9,8 @@ from node.errors import ConfigError
 from node.learning import codec
 from node.learning.aggregate import aggregate
 from node.learning.codec import Model, State, Update
+from node.learning.memory import most_bytes, recall, remember
 from node.learning.schema import digest
-from node.learning.sketch import capacity_of, remember, width_of
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 from p2p.manifest import Blob, Header, Manifest, seal
@@ -28,7 +28,6 @@ class Vault:
         self.store = store
         self.has_key = key is not None
         self._key = key or b""
-        self._most_memory = capacity_of(self.schema) * width_of(self.schema)
         if key is not None and key_digest(key) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
 
@@ -87,14 +86,13 @@ class Vault:
 
     async def read_state(self, fetch: Fetch, record: ModelRecord, model: Model) -> State:
         momentum, memory = await self._read_model(fetch, record, "momentum", "memory")
-        if len(memory) % width_of(self.schema) or len(memory) > self._most_memory:
-            raise MalformedError("the model's memory is not a list of sketches")
+        recall(self.schema, memory)
         return State(model, codec.decode_momentum(self.schema, momentum), memory)
 
     async def _read_model(self, fetch: Fetch, record: ModelRecord, *parts: str) -> list[bytes]:
         manifest = await _manifest(fetch, record.cid)
         header = self._model_header(record.round, record.base)
-        manifest.expect(header, codec.model_sizes(self.schema), {"memory": self._most_memory})
+        manifest.expect(header, codec.model_sizes(self.schema), {"memory": most_bytes(self.schema)})
         return [await self._read(fetch, record.cid, manifest, part) for part in parts]
 
     async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytes:

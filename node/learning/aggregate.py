@@ -12,8 +12,8 @@ import numpy as np
 
 from node.learning.aggregators import AGGREGATORS
 from node.learning.blend import Blend, Cohort, clip_radius
-from node.learning.codec import Model, State, Update, check_finite, pieces
-from node.learning.schema import Array, Schema, Tensors, TensorSpec
+from node.learning.codec import Model, State, Update, check_finite
+from node.learning.schema import Array, Schema, Tensors, TensorSpec, pieces
 from p2p.errors import MalformedError
 
 CEILING_GROWTH = 2.0

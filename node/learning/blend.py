@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from node.learning.codec import Update, pieces, quantise
-from node.learning.schema import Array, Schema, Tensors, TensorSpec
+from node.learning.codec import Update, quantise
+from node.learning.schema import Array, Schema, Tensors, TensorSpec, pieces
 
 COEFFICIENT_BITS = 26
 """With 15-bit levels and 2**10 members, a sum stays within 2**51."""

@@ -2,19 +2,18 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, unpack
+from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, pieces, unpack
+from node.learning.sketch import sketch
 from p2p.errors import MalformedError
 
 LEVELS = 32767
-CHUNK = 1 << 15
-"""Elements handled at once: fits the cache, and a chunk's sum of squares stays below 2**53."""
 
 _BOUNDS = struct.Struct("<dd")
 
@@ -36,6 +35,10 @@ class Update:
             )
         )
 
+    @cached_property
+    def sketch(self) -> Array:
+        return sketch(self.levels, self.scales)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -53,10 +56,6 @@ class State(NamedTuple):
     momentum: Tensors
     memory: bytes = b""
     """Sketches of the last rounds' updates and steps."""
-
-
-def pieces(size: int) -> Iterator[slice]:
-    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
 
 def update_size(schema: Schema) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,6 +17,9 @@ Role = Literal["parameter", "buffer", "frozen"]
 DtypeName = Literal[
     "float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"
 ]
+
+CHUNK = 1 << 15
+"""Elements handled at once: fits the cache, and a chunk's sum of squares stays below 2**53."""
 
 
 class TensorSpec(BaseModel):
@@ -70,6 +73,10 @@ class Schema(BaseModel):
     @property
     def travelling(self) -> list[TensorSpec]:
         return self.parameters + self.buffers
+
+
+def pieces(size: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 
 
 def byte_size(specs: Iterable[TensorSpec]) -> int:

@@ -9,10 +9,11 @@ import torch
 
 from incentives.shapley import Vector, path_shapley
 from node.learning.blend import Blend, clip_factor, clip_radius
-from node.learning.codec import Model, Update, pieces
+from node.learning.codec import Model, Update
 from node.learning.data import Samples, to_device
 from node.learning.network import Network, to_torch
 from node.learning.objective import Objective
+from node.learning.schema import pieces
 
 
 class Game:

@@ -1,66 +1,36 @@
-"""Short sketches of updates, and the memory of them that travels with each model.
+"""A sketch adds every parameter, under a fixed random sign, into one of `WIDTH` sums.
 
-A sketch adds every parameter, under a fixed random sign, into one of `WIDTH` sums. It keeps inner
-products on average, so seats can tell what is new in an update without holding the earlier ones.
+It keeps inner products on average, so seats can tell what is new in an update without holding the
+earlier ones.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from node.learning.codec import CHUNK, Update, pieces
-from node.learning.schema import Array, Schema, Tensors
+from node.learning.schema import CHUNK, Array, Tensors, pieces
 
 WIDTH = 8192
-MAX_REMEMBERED = 512
 
 
-def width_of(schema: Schema) -> int:
-    return min(WIDTH, sum(spec.size for spec in schema.parameters))
-
-
-def capacity_of(schema: Schema) -> int:
-    """Too many sketches would span everything, and leave nothing new."""
-    return min(MAX_REMEMBERED, width_of(schema) // 4)
-
-
-def sketch(schema: Schema, tensors: Tensors, scales: Mapping[str, float] | None = None) -> Array:
-    """Of whole numbers, the same bits on any machine."""
-    width, offset = width_of(schema), 0
-    total = np.zeros(width)
-    for spec in schema.parameters:
-        flat, sums = tensors[spec.name].reshape(-1), np.zeros(width)
-        for piece in pieces(spec.size):
+def sketch(tensors: Tensors, scales: Mapping[str, float] | None = None) -> Array:
+    """Of 16-bit levels and their scales, the same bits on any machine."""
+    width = min(WIDTH, sum(tensor.size for tensor in tensors.values()))
+    total, offset = np.zeros(2 * width), 0
+    for name, tensor in tensors.items():
+        flat, sums = tensor.reshape(-1), np.zeros(min(width, tensor.size))
+        for piece in pieces(flat.size):
             # A piece's few terms a sum stay below 2**24, and so are exact in float32 too.
             signed = flat[piece] * _signs(offset + piece.start)[: piece.stop - piece.start]
             whole = signed.size - signed.size % width
-            sums += signed[:whole].reshape(-1, width).sum(axis=0)
+            if whole:
+                sums += signed[:whole].reshape(-1, width).sum(axis=0)
             sums[: signed.size - whole] += signed[whole:]
-        total += np.roll(sums, offset) * (scales[spec.name] if scales else 1.0)
-        offset += spec.size
-    return total
-
-
-def sketches(schema: Schema, updates: Iterable[Update]) -> Array:
-    rows = [sketch(schema, update.levels, update.scales) for update in updates]
-    return np.reshape(rows, (-1, width_of(schema)))
-
-
-def remember(schema: Schema, memory: bytes, updates: Sequence[Update], rounds: int) -> bytes:
-    """Add the updates' directions, as int8, and forget the oldest beyond `rounds` times as many."""
-    rows = sketches(schema, (update for update in updates if update.norm))
-    peaks = np.abs(rows).max(axis=1, keepdims=True)
-    added = np.rint(rows / np.where(peaks > 0, peaks, 1) * 127).astype(np.int8).tobytes()
-    width = width_of(schema)
-    # A round with few updates must not wipe out the earlier ones.
-    kept = min(max(rounds * len(rows) * width, len(memory)), capacity_of(schema) * width)
-    return (memory + added)[-kept:] if kept else b""
-
-
-def recall(schema: Schema, memory: bytes) -> Array:
-    return np.frombuffer(memory, np.int8).reshape(-1, width_of(schema))
+        total[offset % width :][: sums.size] += sums * (scales[name] if scales else 1.0)
+        offset += flat.size
+    return np.asarray(total[:width] + total[width:])
 
 
 @lru_cache(maxsize=32)

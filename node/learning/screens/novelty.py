@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from node.learning.codec import Update
+from node.learning.memory import recall
 from node.learning.schema import Array, Schema
-from node.learning.sketch import recall, sketches
 
 RIDGE = 1e-5
 MIN_GRADIENTS = 8
@@ -21,7 +21,9 @@ class Novelty:
         self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
     ) -> None:
         known = _unit(recall(schema, memory).astype(np.float32))
-        rows = _unit(np.concatenate([sketches(schema, updates), gradients])).astype(np.float32)
+        rows = _unit(np.array([*(update.sketch for update in updates), *gradients])).astype(
+            np.float32
+        )
         gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
         explained = np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
         self._new, self._gradients = np.split(_unit(rows - explained), [len(updates)])

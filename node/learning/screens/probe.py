@@ -53,7 +53,7 @@ class Probe:
                 network.module.zero_grad()
                 torch.autograd.backward(self._objective(to_device(batch, network.device)))
                 gradient = network.gradient()
-                rows.append(sketch(self.schema, gradient))
+                rows.append(sketch(gradient))
                 total = total + gradient.get(name, 0)
         if not np.isfinite(rows).all():
             return None
