@@ -25,10 +25,31 @@ ANVIL = "contracts/node_modules/@foundry-rs/anvil-*/bin/anvil"
 PEERS, HOSTILE = 20, (4, 8)
 ACCURACY_LOSS, PAY_SHARE, PAY_RATIO = {4: 1, 8: 2}, {4: 2, 8: 5}, {4: 1.1, 8: 1.25}
 
-USELESS = ("free-ride", "sign-flip", "label-flip", "noise", "alie", "ipm", "replay", "replay:0.5", "copy")  # fmt: skip
+USELESS = (
+    "free-ride",
+    "sign-flip",
+    "label-flip",
+    "noise",
+    "alie",
+    "ipm",
+    "replay",
+    "replay:0.5",
+    "copy",
+)
 GREEDY = ("on-off", "overfit", "withhold", "lie", "lie:0", "lazy")
 OTHERS = ("backdoor", "scale", "label-noise", "no-reveal", "false-attest")
-POISONS = ("sign-flip", "label-flip", "noise", "alie", "ipm", "replay:0.5", "on-off", "backdoor", "scale", "label-noise")  # fmt: skip
+POISONS = (
+    "sign-flip",
+    "label-flip",
+    "noise",
+    "alie",
+    "ipm",
+    "replay:0.5",
+    "on-off",
+    "backdoor",
+    "scale",
+    "label-noise",
+)
 """The strategies that a server without a committee is compared on."""
 ROBUST = ("median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping")
 TRYOUTS = ("sign-flip", "alie")

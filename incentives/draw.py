@@ -7,10 +7,11 @@ from itertools import accumulate
 MAX_APPEAL_SEATS = 31
 JUDGING_WORK = 6000
 """The most that updates × (seats + 4) may be, for judging to fit in one transaction."""
+APPEAL_WORK = 4400
 
 
 def appeal_seats(eligible: int, updates: int) -> int:
-    return min(eligible, MAX_APPEAL_SEATS, JUDGING_WORK // max(updates, 1) - 4)
+    return min(eligible, MAX_APPEAL_SEATS, APPEAL_WORK // max(updates, 1) - 4)
 
 
 def draw_committee(weights: Mapping[int, int], randoms: Iterable[int]) -> list[int]:

@@ -158,7 +158,8 @@ class Conduct:
         return shared and is_outvoted(round_.scores[self.me], round_.verdicts)
 
     def batch_seed(self, round_: Round) -> int:
-        return int.from_bytes(self._secret("batches", round_.attempt)[:7])
+        """New for each submission phase, and the same whether or not rounds were appealed."""
+        return int.from_bytes(self._secret("batches", round_.attempt - self.ledger.appeals)[:7])
 
     def pledge(self, attempt: int, sheet: bytes) -> bytes:
         return commitment(attempt, self._key.address, sheet, self.salt(attempt))

@@ -1,16 +1,21 @@
 """Signed announcements, and the picture of the overlay that they give."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import msgspec
 import networkx as nx
+from aiolimiter import AsyncLimiter
 
 from p2p import wire
 from p2p.errors import MalformedError
 from p2p.link import Identity, Link
 from p2p.topology import Plan
+
+BURST, BURST_SECONDS = 50, 5
+"""Announcements of one author. More are dropped, so that relays do not multiply a flood."""
 
 
 class Gossip:
@@ -19,6 +24,9 @@ class Gossip:
     def __init__(self, identity: Identity) -> None:
         self._identity = identity
         self._latest: dict[wire.Topic, dict[str, wire.Announcement]] = {"links": {}, "holds": {}}
+        self._allowances: dict[str, AsyncLimiter] = defaultdict(
+            lambda: AsyncLimiter(BURST, BURST_SECONDS)
+        )
         self._graph: nx.Graph[str] | None = None
         self._routes: dict[str, list[str]] = {}
         self.plan = Plan({})
@@ -54,12 +62,15 @@ class Gossip:
         if own := self._latest["holds"].get(self._identity.address):
             link.post(own)
 
-    def hear(self, source: Link, news: wire.Announcement) -> None:
+    async def hear(self, source: Link, news: wire.Announcement) -> None:
         known = self._latest[news.topic].get(news.author)
         if news.author not in self.members or (known and known.sequence >= news.sequence):
             return
+        if not (allowance := self._allowances[news.author]).has_capacity():
+            return
         if self._identity.signer_of(news.statement(), news.signature) != news.author:
             raise MalformedError(f"it passed on a forged announcement of {news.author}")
+        await allowance.acquire()
         self._latest[news.topic][news.author] = news
         if news.topic == "links":
             self.changed()

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 
 import aiohttp
 from aiohttp import web
+from aiolimiter import AsyncLimiter
 
 from p2p import wire
 from p2p.cid import Cid
@@ -19,6 +20,8 @@ Socket = aiohttp.ClientWebSocketResponse[Any] | web.WebSocketResponse[Any]
 HANDSHAKE_SECONDS = 10
 MAX_SERVING = 256
 """Requests of one neighbour in hand at once; more are answered with a miss."""
+MESSAGES_A_SECOND = 2000
+"""From one neighbour; beyond it, the link is read no faster."""
 MAX_QUEUED = 4096
 """Messages waiting to go out; a neighbour that lets more pile up is dropped."""
 
@@ -103,7 +106,7 @@ class Link:
     async def run(
         self,
         serve: Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]],
-        hear: Callable[[Self, wire.Announcement], None],
+        hear: Callable[[Self, wire.Announcement], Coroutine[None, None, None]],
     ) -> Exception | None:
         """Carry messages until the link closes. Returns the neighbour's offence, if any."""
         tasks: set[asyncio.Task[None]] = set()
@@ -117,7 +120,9 @@ class Link:
             self.post(wire.Block(want.request, await serve(cid, want.route)))
 
         async def read() -> None:
+            pace = AsyncLimiter(MESSAGES_A_SECOND, 1)
             while True:
+                await pace.acquire()
                 match await receive(self._socket):
                     case wire.Want() as want:
                         self._serving += 1
@@ -129,7 +134,7 @@ class Link:
                         if (waiting := self._answers.get(number)) and not waiting.done():
                             waiting.set_result(data)
                     case wire.Announcement() as announcement:
-                        hear(self, announcement)
+                        await hear(self, announcement)
                     case _:
                         raise MalformedError("it repeated the handshake")
 

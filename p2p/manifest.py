@@ -1,5 +1,6 @@
 """A blob is a public dag-cbor manifest over named parts, each cut into encrypted shards."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -35,18 +36,21 @@ class Manifest:
     def decode(cls, block: bytes) -> Self:
         """Accept only the exact bytes that `encode` writes, so that one blob has one CID."""
         try:
-            body = cbor2.loads(block, max_depth=4)
+            body = cbor2.loads(
+                block,
+                max_depth=4,
+                strict_hashable_types=True,
+                # Decoding other tags, such as fractions and patterns, can take minutes.
+                semantic_decoders=defaultdict(lambda: _refuse_tag, {_LINK_TAG: _link}),
+            )
             if body["v"] != VERSION:
                 raise MalformedError(f"the manifest is not of version {VERSION}")
-            parts = {
-                name: [Cid.from_bytes(bytes(memoryview(link.value)[1:])) for link in links]
-                for name, links in body["parts"].items()
-            }
+            parts = body["parts"]
             manifest = cls(body["header"], parts)
             if (
                 all(type(name) is str for name in (*manifest.header, *parts))
                 and all(type(value) in (str, int, bytes) for value in manifest.header.values())
-                and all(cid.codec == RAW for cid in manifest.shards)
+                and all(type(cid) is Cid and cid.codec == RAW for cid in manifest.shards)
                 and manifest.encode() == block
             ):
                 return manifest
@@ -107,6 +111,14 @@ def seal(key: bytes, header: Header, parts: Mapping[str, bytes]) -> Blob:
     manifest = Manifest(header, listed).encode()
     root = Cid.of(manifest, DAG_CBOR)
     return Blob(root, {**blocks, root: manifest})
+
+
+def _link(value: bytes, *_: object) -> Cid:
+    return Cid.from_bytes(bytes(memoryview(value)[1:]))
+
+
+def _refuse_tag(*_: object) -> None:
+    raise ValueError("a tag that is no link")
 
 
 def _place(header: Header, part: str, index: int) -> list[bytes]:

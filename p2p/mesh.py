@@ -28,6 +28,8 @@ HEARTBEAT_SECONDS = 20
 FAILURES_TO_DOWN = 4
 MAX_REDIAL_SECONDS = 5
 BAN_SECONDS = 600
+MAX_HANDSHAKES, MAX_HANDSHAKES_A_HOST = 128, 16
+"""Under way at once. Each stranger can make a listener hold one frame."""
 SETTLE_SECONDS = 0.5
 """Links are announced once they have had this long to come up."""
 _NETWORK_ERRORS = (OSError, aiohttp.ClientError, MalformedError)
@@ -79,6 +81,7 @@ class Mesh:
         self._failures: Counter[str] = Counter()
         self._banned_until: dict[str, float] = {}
         self._inbound: dict[str, Link] = {}
+        self._strangers: list[str | None] = []
         self._review = asyncio.Event()
 
     def set_roster(self, urls: Mapping[str, str], members: Collection[str]) -> None:
@@ -163,20 +166,22 @@ class Mesh:
         )
         if socket.can_prepare(request).protocol != wire.PROTOCOL:
             return web.Response(status=426, text=f"This is a {wire.PROTOCOL} WebSocket.\n")
+        strangers, host = self._strangers, request.remote
+        if len(strangers) >= MAX_HANDSHAKES or strangers.count(host) >= MAX_HANDSHAKES_A_HOST:
+            return web.Response(status=503, text="Too many handshakes are under way.\n")
+        strangers.append(host)
         try:
             await socket.prepare(request)
-        except OSError:  # The dialler has given up, as it may while this node starts.
-            return web.Response(status=400)
-        with suppress(*_NETWORK_ERRORS):
-            await self._welcome(socket)
-        return socket
-
-    async def _welcome(self, socket: Socket) -> None:
-        link = await Link.establish(socket, self._identity, self._admits, dialled=False)
+            link = await Link.establish(socket, self._identity, self._admits, dialled=False)
+        except _NETWORK_ERRORS:  # The dialler may also have given up while this node started.
+            return socket if socket.prepared else web.Response(status=400)
+        finally:
+            strangers.remove(host)
         if stale := self._inbound.get(link.peer):
             stale.close()
         self._inbound[link.peer] = link
         await self._carry(link)
+        return socket
 
     def _admits(self, peer: str) -> bool:
         banned = self._banned_until.get(peer, 0) > time.monotonic()

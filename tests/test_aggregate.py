@@ -1,4 +1,5 @@
 import hashlib
+import json
 import math
 import struct
 from fractions import Fraction
@@ -10,10 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from node.learning import codec
-from node.learning.aggregate import aggregate, check_momentum, check_step, first_model
-from node.learning.codec import Model, Update, decode_update, encode_update
+from node.learning.aggregate import Recipe, aggregate, check_momentum, check_step, first_model
+from node.learning.aggregators import AGGREGATORS
+from node.learning.codec import Model, State, Update, decode_update, encode_update
 from node.learning.schema import Schema, TensorSpec
 from p2p.errors import MalformedError
+from support import ROOT
 
 
 def schema_of(*specs):
@@ -44,11 +47,11 @@ def mixed_round(count):
     base = {spec.name: pattern(spec, 0) for spec in MIXED.tensors}
     trained = ({spec.name: pattern(spec, n) for spec in MIXED.tensors} for n in range(1, count + 1))
     updates = [decode_update(MIXED, base, encode_update(MIXED, base, one)) for one in trained]
-    return (Model(base, 1000.0, 0.0), first_model(MIXED, base)[1]), updates
+    return State(Model(base, 1000.0, 0.0), first_model(MIXED, base).momentum), updates
 
 
 def fingerprint(state):
-    return hashlib.sha256(b"".join(codec.encode_model(MIXED, *state).values())).hexdigest()
+    return hashlib.sha256(b"".join(codec.encode_model(MIXED, state).values())).hexdigest()
 
 
 def pair_update(scale, x, y):
@@ -56,9 +59,11 @@ def pair_update(scale, x, y):
 
 
 def test_the_worked_example_of_the_docs():
-    base = Model({"w": np.array([1, 1], np.float32)}, 8.0, 2.0), {"w": np.array([2, 0], np.float32)}
+    base = State(
+        Model({"w": np.array([1, 1], np.float32)}, 8.0, 2.0), {"w": np.array([2, 0], np.float32)}
+    )
     updates = [pair_update(1.0, 3, 4), pair_update(0.5, 0, 2), pair_update(2.0, -10, 0)]
-    model, momentum = aggregate(PAIR, base, updates, [2, 1, 1], beta=0.5)
+    model, momentum, _ = aggregate(PAIR, base, updates, [2, 1, 1], Recipe(0.5))
     assert momentum["w"].tolist() == [1.25, 2.25]
     assert model.tensors["w"].tolist() == [1.875, 4.375]
     assert (model.ceiling, model.speed) == (10.0, 6.0)
@@ -67,14 +72,14 @@ def test_the_worked_example_of_the_docs():
 def test_golden_vector_over_two_rounds_and_every_kind_of_tensor():
     state, updates = mixed_round(5)
     for _ in range(2):
-        state = aggregate(MIXED, state, updates, [3, 1, 4, 1, 5], 0.6)
+        state = aggregate(MIXED, state, updates, [3, 1, 4, 1, 5], Recipe(0.6))
     assert fingerprint(state) == "db687bb2b8a4cdbe5c4be6bdc6dd7f4292e87186d16be1a702b09ae1ba8e0a08"
 
 
 def test_the_documented_steps_in_plain_python_give_the_same_bits():
     state, updates = mixed_round(3)
     weights, beta = [5, 2, 4], 0.6
-    base, momentum = state = aggregate(MIXED, state, updates, weights, beta)
+    base, momentum, _ = state = aggregate(MIXED, state, updates, weights, Recipe(beta))
     rows = [{name: own.ravel().tolist() for name, own in u.levels.items()} for u in updates]
     norms = [
         math.sqrt(math.fsum(s * s * sum(n * n for n in row[t]) for t, s in u.scales.items()))
@@ -93,17 +98,22 @@ def test_the_documented_steps_in_plain_python_give_the_same_bits():
     ):
         mean = sum(int(2**k * ci) * row["a"][at] for ci, row in zip(c, rows, strict=True)) / 2**k
         expected.append(theta + ((v * beta + mean) * beta + mean))
-    model, _ = aggregate(MIXED, state, updates, weights, beta)
+    model, *_ = aggregate(MIXED, state, updates, weights, Recipe(beta))
     assert model.tensors["a"].tobytes() == struct.pack("<70000f", *expected)
 
 
-def test_the_bits_depend_on_neither_order_nor_threads():
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
+def test_the_bits_depend_on_neither_order_nor_threads(aggregator):
     prints = set()
     for threads, order in ((1, range(7)), (2, [6, 2, 4, 0, 1, 5, 3])):
         state, updates = mixed_round(7)
         with threadpoolctl.threadpool_limits(threads):
             result = aggregate(
-                MIXED, state, [updates[n] for n in order], [n + 1 for n in order], 0.6
+                MIXED,
+                state,
+                [updates[n] for n in order],
+                [n + 1 for n in order],
+                Recipe(0.6, aggregator, True, 0.3),
             )
         prints.add(fingerprint(result))
     assert len(prints) == 1
@@ -115,9 +125,9 @@ entries = st.tuples(st.floats(2.0**-30, 2.0**10, width=32), levels, levels, st.i
 
 @given(st.lists(entries, min_size=1, max_size=9))
 def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
-    base = Model({"w": np.zeros(2, np.float32)}, 50.0, 0.0), {"w": np.zeros(2, np.float32)}
+    base = State(Model({"w": np.zeros(2, np.float32)}, 50.0, 0.0), {"w": np.zeros(2, np.float32)})
     updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
-    model, momentum = aggregate(PAIR, base, updates, weights, 0.0)
+    model, momentum, _ = aggregate(PAIR, base, updates, weights, Recipe(0.0))
     moving = [(s * math.hypot(x, y), s * x, w) for s, x, y, w in rows if x or y]
     total = sum(w for *_, w in moving)
     halves = [n for n, *_ in moving if 2 * sum(w for m, _, w in moving if m <= n) >= total]
@@ -130,12 +140,37 @@ def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     check_momentum(model, momentum)
 
 
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
+@given(st.lists(entries, min_size=1, max_size=9), st.booleans(), st.floats(0, 0.49))
+def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, hostile):
+    state = first_model(PAIR, {"w": np.zeros(2, np.float32)})
+    updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
+    for _ in range(2):
+        after = aggregate(PAIR, state, updates, weights, Recipe(0.6, aggregator, clip, hostile))
+        check_step(PAIR, state.model, after.model, 0.6)
+        check_momentum(after.model, after.momentum)
+        state = after
+
+
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
+def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
+    stored = json.loads((ROOT / "tests" / "stored" / "aggregates.json").read_text())
+    schema = schema_of(("w", "float32", (len(stored["previous"]),), "parameter"))
+    zero = {"w": np.zeros(len(stored["previous"]), np.float32)}
+    base = State(Model(zero, 1e6, 1e6), {"w": np.array(stored["previous"], np.float32)})
+    updates = [codec.difference(schema, zero, {"w": np.array(row)}) for row in stored["updates"]]
+    weighted = aggregator in ("mean", "multi-krum")  # ByzFL takes no weights.
+    weights = stored["weights"] if weighted else [1] * len(updates)
+    model, *_ = aggregate(schema, base, updates, weights, Recipe(0.0, aggregator, False, 0.3))
+    assert model.tensors["w"] == pytest.approx(stored[aggregator], abs=3e-4)
+
+
 def test_buffers_take_the_median_and_no_momentum():
     schema = schema_of(("w", "float32", (2,), "parameter"), ("n", "int64", (), "buffer"))
     state = first_model(schema, {"w": np.zeros(2, np.float32), "n": np.array(0)})
     one = {"w": np.array([1, 0], np.int16)}
     updates = [Update({"w": 1.0}, one, {"n": np.array(n)}) for n in (2**62 + 1, 10, 2**62 + 3)]
-    model, momentum = aggregate(schema, state, updates, [1, 1, 1], 0.6)
+    model, momentum, _ = aggregate(schema, state, updates, [1, 1, 1], Recipe(0.6))
     assert model.tensors["n"].item() == 2**62 + 1
     assert list(momentum) == ["w"]
 

@@ -11,10 +11,11 @@ import pytest
 from devnet.worker import OwnBlocks
 from node.audit.auditor import audit
 from node.concurrency import race
+from node.conduct import Conduct, Workshop
 from node.journal import Journal
 from node.learning.data import Holdings, Samples
 from node.learning.learner import Learner
-from node.peer import Endpoint, Peer, Workshop
+from node.peer import Endpoint, Peer
 from node.ports import listen, url_of
 from node.vault import Vault
 from p2p.errors import BlockMissingError
@@ -35,7 +36,7 @@ def make_peers(script, kinds, blobs=()):
         learner = kind(script.network, settings, Holdings.of(data, None, settings))
         workshop = Workshop(vault, Journal(script.home.folder / f"j{member}"), learner, compute)
         endpoint = Endpoint(url_of(listener, "ws"), listener)
-        peers.append(Peer(script.keys[member], script.follower, workshop, endpoint))
+        peers.append(Peer(Conduct(script.keys[member], script.follower, workshop), endpoint))
     return peers
 
 
@@ -98,14 +99,14 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
         async with scripted(tmp_path, [1] * 5, rounds=2) as script:
             ledger, vault = script.ledger, script.vault
             first = await vault.read_model(vault.stored, ledger.model)
-            momentum = await vault.read_momentum(vault.stored, ledger.model)
+            state = await vault.read_state(vault.stored, ledger.model, first)
             for member in range(5):
                 await script.call(member, "submit", 1, bytes([member]) * 32)
             await script.score({seat: [None] * 5 for seat in range(5)})
             wrecked = replace(first, tensors={k: v + 1000 for k, v in first.tensors.items()})
-            blob, digest = vault.seal_model(1, ledger.model, wrecked, momentum)
+            blob, record = vault.seal_model(1, ledger.model, state._replace(model=wrecked))
             vault.keep(blob)
-            await script.attest(blob.root.digest, digest)
+            await script.attest(blob.root.digest, record.digest)
 
             peers = make_peers(script, [Learner] * 5, [blob.root])
             await run_until(script, peers, lambda: ledger.ending is not None)

@@ -43,7 +43,7 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
     network, settings = Network(task, seed), load_settings(task.folder, {})
     data, shared = (Samples.load(task, hook, None) for hook in ("load_data", "load_shared"))
     schema = network.schema
-    base, _ = first_model(schema, network.read(schema.travelling))
+    base = first_model(schema, network.read(schema.travelling)).model
     parts = Partition.parse("dirichlet:0.5").deal(len(data), data.classes, 9, seed)
     learners = [
         Learner(network, settings, Holdings.of(data.take(p), None, settings)) for p in parts
@@ -80,7 +80,7 @@ def test_stale_batchnorm_statistics_do_not_sway_scores():
     learner = Learner(
         network, settings, Holdings.of(Samples.load(task, "load_data", None), None, settings)
     )
-    base, _ = first_model(network.schema, network.read(network.schema.travelling))
+    base = first_model(network.schema, network.read(network.schema.travelling)).model
     update = decode_update(network.schema, base.tensors, learner.update(base, 0))
     stale = replace(base, tensors={**base.tensors, "4.running_mean": np.full(32, 50, np.float32)})
     assert (

@@ -1,8 +1,9 @@
 """Overlays on real loopback sockets."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+import aiohttp
 import networkx as nx
 import pytest
 from hypothesis import given
@@ -13,7 +14,8 @@ from node.ports import listen, url_of
 from p2p import wire
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError
-from p2p.mesh import overlay_url
+from p2p.gossip import BURST
+from p2p.mesh import MAX_HANDSHAKES_A_HOST, overlay_url
 from p2p.overlay import Overlay
 from p2p.store import DiskStore
 from p2p.topology import Plan
@@ -176,3 +178,62 @@ def test_a_damaged_frame_is_refused_or_is_a_message(start, patch):
 def test_only_plain_websocket_addresses_are_dialled(url):
     with pytest.raises(MalformedError):
         overlay_url(url)
+
+
+def signed(host, sequence, items):
+    draft = wire.Announcement("holds", host.address, sequence, items, b"")
+    return wire.Announcement(
+        "holds", host.address, sequence, items, host.identity.sign(draft.statement())
+    )
+
+
+async def tell(speaker, listener, *messages):
+    """Returns when the listener has read them all."""
+    link = next(one for one in speaker.overlay.gossip.links if one.peer == listener.address)
+    for message in messages:
+        link.post(message)
+    assert await link.request(listener.hold(b"after")[0], [], 20)
+
+
+def test_replayed_announcements_and_those_of_outsiders_are_dropped(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 2) as (reader, member):
+            old, outsider = signed(member, 1, ["old"]), Host(tmp_path, 9, listens=False)
+            news = (old, signed(member, 2, ["new"]), old, signed(outsider, 1, ["new"]))
+            await tell(member, reader, *news)
+            holders = reader.overlay.gossip.holders
+            assert (holders("old"), holders("new")) == ([], [member.address])
+
+    asyncio.run(scenario())
+
+
+def test_a_flood_of_announcements_is_cut_off_at_the_first_hop(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 2) as (reader, member):
+            heard, check = [], reader.identity.signer_of
+            reader.identity.signer_of = lambda *signed: heard.append(signed) or check(*signed)
+            await tell(member, reader, *(signed(member, n, []) for n in range(1, 10 * BURST)))
+            assert BURST <= len(heard) < 5 * BURST
+
+    asyncio.run(scenario())
+
+
+def test_an_oversized_frame_closes_the_link_and_strangers_get_only_so_many_handshakes(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 2) as (host, member), aiohttp.ClientSession() as session:
+
+            def dial():
+                return session.ws_connect(overlay_url(host.url), protocols=[wire.PROTOCOL])
+
+            strangers = [await dial() for _ in range(MAX_HANDSHAKES_A_HOST)]
+            with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
+                await dial()
+            assert await member.fetch(host.hold(b"block"), host) == [b"block"]
+            await strangers[0].receive()
+            with suppress(ConnectionError):
+                await strangers[0].send_bytes(bytes(wire.MAX_FRAME_BYTES + 1))
+            assert (await strangers[0].receive()).type is not aiohttp.WSMsgType.BINARY
+            await asyncio.sleep(0.3)
+            await dial()
+
+    asyncio.run(scenario())

@@ -62,7 +62,7 @@ def test_rounds_provenance_and_errors(run_copy):
         assert (second["base"], len(second["updates"]), len(second["attesters"])) == (
             models[0],
             8,
-            3,
+            5,
         )
         assert set(second["updates"][0]["scores"]) == set(second["committee"])
         origin = get(f"/v1/models/{models[1]}/provenance").json()

@@ -5,39 +5,50 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from incentives.scores import FULL, Score, decode_scores, encode_scores
-from incentives.settlement import NEUTRAL, Payout, Standing, median_scores, settle
+from incentives.appeal import is_outvoted
+from incentives.odds import capture_odds, majority_odds
+from incentives.scores import FULL, Refusal, Score, decode_marks, encode_scores
+from incentives.settlement import NEUTRAL, Payout, Standing, Verdict, median_scores, settle
 from node.audit.arithmetic import check_balances, check_rounds
 from node.audit.report import Report
 from scripted import scripted
 
 scores = st.none() | st.builds(Score, st.integers(-FULL, FULL), st.integers(-FULL, FULL))
 standings = st.builds(
-    Standing, st.integers(1, 10**6), st.integers(0, 10_000), st.integers(0, 10**21)
+    Standing, st.integers(1, 10**6), st.integers(0, 10_000), *[st.integers(0, 10**21)] * 2
 )
 
 
 def test_the_worked_payout_of_the_docs():
-    medians = {
-        0: Score(24_000, 22_000),
-        1: Score(9000, 10_000),
-        2: Score(-9000, -9000),
-        3: Score(0, 0),
-    }
-    before = [
-        Standing(100, 5000, 0),
-        Standing(200, 5000, 25),
-        Standing(100, 5000, 0),
-        Standing(100, 5000, 0),
+    rows = [
+        (Standing(100, 5000, 0), Score(20_000, 19_000), True, Payout(0, 6250, 400, 0)),
+        (Standing(100, 5000, 25), Score(8000, 2362), True, Payout(1, 6250, 75, 0)),
+        (Standing(100, 5000, 0, 300), Score(-4000, 1000), True, Payout(2, 4237, 0, 100)),
+        (Standing(100, 5000, 0), Score(-8000, -9000), False, Payout(3, 3750, 0, 200)),
+        (Standing(100, 5000, 0), Score(0, 0), False, Payout(4, 5000, 0, 0)),
+        (Standing(100, 5000, 0), None, False, Payout(5, 3750, 0, 0)),
     ]
-    verdicts, payouts = settle(medians, dict(enumerate(before)), 1000, by_weight=False)
-    assert [verdict.accepted for verdict in verdicts] == [True, True, False, False]
-    assert payouts == [
-        Payout(0, 6250, 400, 0),
-        Payout(1, 5858, 200, 0),
-        Payout(2, 3750, 0, 225),
-        Payout(3, 5000, 0, 0),
-    ]
+    before, medians, accepted, expected = zip(*rows, strict=True)
+    verdicts, payouts = settle(dict(enumerate(medians)), dict(enumerate(before)), 1000, False)
+    assert [verdict.accepted for verdict in verdicts] == list(accepted)
+    assert payouts == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("members", "hostile", "majority", "capture"),
+    [(20, 4, 496 / 15504, 0), (20, 8, 4592 / 15504, 56 / 15504), (5, 2, 0, 0), (4, 3, 1, 1)],
+)
+def test_the_odds_of_capture_with_five_seats(members, hostile, majority, capture):
+    assert majority_odds(members, hostile, 5) == pytest.approx(majority)
+    assert capture_odds(members, hostile, 5) == pytest.approx(capture)
+
+
+def test_a_seat_appeals_over_other_medians_or_validity_but_not_over_rounding():
+    verdicts = [Verdict(0, True, True, 9000, -5), Verdict(1, False, False, 0, 0)]
+    assert not is_outvoted([Score(9010, 7000), None], verdicts)
+    assert is_outvoted([Score(8000, -5), None], verdicts)
+    assert is_outvoted([Score(9000, -5), Score(0, 0)], verdicts)
+    assert is_outvoted([None, None], verdicts)
 
 
 def test_medians_skip_the_author_and_need_a_majority_of_seats():
@@ -49,9 +60,9 @@ def test_medians_skip_the_author_and_need_a_majority_of_seats():
     assert median_scores([0, 1], sheets, seats=5) == {0: Score(-1, 15), 1: None}
 
 
-@given(st.lists(scores))
+@given(st.lists(scores | st.sampled_from(Refusal)))
 def test_a_sheet_decodes_to_what_was_encoded(sheet):
-    assert decode_scores(encode_scores(sheet)) == sheet
+    assert decode_marks(encode_scores(sheet)) == sheet
 
 
 @given(st.lists(st.tuples(scores, standings), max_size=12), st.integers(1, 10**21), st.booleans())
@@ -69,14 +80,18 @@ def test_whatever_the_committee_says_its_damage_is_bounded(rows, reward, by_weig
 
 @pytest.mark.parametrize(("members", "committee"), [(3, 5), (7, 4), (18, 7)])
 def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, committee):
-    """The audit's replay is the oracle: random weights, scores, absences and withheld reveals."""
+    """The audit's replay is the oracle: random weights, scores, absences, withheld reveals
+    and an appeal."""
     rng = random.Random(members)
 
     def score():
         size = rng.choice([3, 3000, FULL])
-        return (
-            None if rng.random() < 0.15 else Score(*(rng.randint(-size // 2, size) for _ in "sh"))
-        )
+        if rng.random() < 0.15:
+            return rng.choice([None, *Refusal])
+        return Score(*(rng.randint(-size // 2, size) for _ in "sh"))
+
+    def sheets(ledger):
+        return {seat: [score() for _ in ledger.round.authors] for seat in sorted(ledger.due)}
 
     async def scenario():
         weights = [rng.choice([1, 10**6, rng.randint(1, 10**6)]) for _ in range(members)]
@@ -89,16 +104,17 @@ def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, commit
                 if absent:
                     await script.time_out()
                 silent = [max(ledger.due)] * (members > 3 and ledger.attempt == 2)
-                await script.score(
-                    {seat: [score() for _ in ledger.round.authors] for seat in sorted(ledger.due)},
-                    silent,
-                )
+                await script.score(sheets(ledger), silent)
+                if ledger.may_appeal and ledger.round.number == 4:
+                    await script.call(min(ledger.due), "appeal", ledger.attempt)
+                    await script.score(sheets(ledger))
                 await script.attest(rng.randbytes(32), rng.randbytes(32))
             report = Report(chain_id=0, contract="", head_block=0, head_hash="")
             check_rounds(ledger, report)
             await check_balances(script.follower, report)
             assert report.findings == []
             assert report.checked["payouts"] >= 5 * members
+            assert any(round_.appeal_of for round_ in ledger.settled) == (members > committee)
             assert any(member.rewards for member in ledger.members)
 
     asyncio.run(scenario())

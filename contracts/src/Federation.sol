@@ -23,6 +23,8 @@ contract Federation is IFederation {
     uint256 private constant MAX_WEIGHT = 1_000_000;
     uint256 private constant MAX_SEATS = 15;
     uint256 private constant JUDGING_WORK = 6000;
+    /// @dev Less, since sorting many seats' scores costs more than in proportion.
+    uint256 private constant APPEAL_WORK = 4400;
     uint256 private constant MIN_TO_OUTVOTE = 4;
     uint256 private constant MISSES_TO_DORMANT = 2;
     uint256 private constant MAX_NAME = 64;
@@ -384,7 +386,7 @@ contract Federation is IFederation {
     /// @dev Only while the lottery is frozen, and so gives one answer from scoring to settling.
     function _appealSeats() private view returns (uint256 seats) {
         seats = Math.min(_lottery.size, Scores.MAX_SEATS);
-        seats = Math.min(seats, JUDGING_WORK / _clock.updates - 4);
+        seats = Math.min(seats, APPEAL_WORK / _clock.updates - 4);
         if (seats <= _clock.seats) return 0;
     }
 

@@ -28,6 +28,7 @@ abstract contract Base is IFederation {
     bytes32 internal constant FIRST = "first model";
     int16 internal constant MISSING = type(int16).min;
 
+    bool internal byWeight;
     FedToken internal token;
     Federation internal federation;
 
@@ -37,7 +38,7 @@ abstract contract Base is IFederation {
 
     function deploy(Rules memory rules) internal {
         token = new FedToken(SUPPLY);
-        federation = new Federation(token, "charter", FIRST, "first digest", rules);
+        federation = new Federation(token, "charter", FIRST, "first digest", rules, byWeight);
         token.approve(address(federation), BUDGET);
         federation.fund(BUDGET);
     }
@@ -106,9 +107,9 @@ abstract contract Base is IFederation {
         }
     }
 
-    function attestByMajority(bytes32 model) internal {
+    function attestUntilSettled(bytes32 model) internal {
         uint16[] memory seats = federation.committee();
-        for (uint256 seat = 0; seat <= seats.length / 2; ++seat) {
+        for (uint256 seat = 0; federation.clock().phase == Phase.Attest; ++seat) {
             attest(seats[seat], model);
         }
     }
@@ -117,7 +118,7 @@ abstract contract Base is IFederation {
         submitAll(scores.length / 4);
         commitAll(scores);
         revealAll(scores);
-        attestByMajority(model);
+        attestUntilSettled(model);
     }
 
     function timeOut() internal {

@@ -37,6 +37,17 @@ contract GasTest is Base {
         closeEveryPhase(666, 5);
     }
 
+    function test_largestAppeal() external {
+        prepare(125, 5);
+        submitAll(125);
+        commitAll(even(125, 1));
+        revealAll(even(125, 1));
+        meteredAppeal(federation.committee()[0]);
+        setLimit(125, 31);
+        hear(125, 31);
+        expectStage(Phase.Submit, 2, 3);
+    }
+
     function test_largestFederationGoesDormantAtOnce() external {
         prepare(666, 5);
         meteredTimeOut();
@@ -44,9 +55,14 @@ contract GasTest is Base {
         VM.assertEq(federation.clock().waiting, 0);
     }
 
-    function prepare(uint16 members, uint8 seats) private {
-        limit = 500_000 + 40_000 * uint256(seats) + members * (12_000 + 3000 * uint256(seats));
+    function setLimit(uint256 members, uint256 seats) private {
+        limit = 500_000 + 40_000 * (members < 31 ? members : 31) + members
+            * (12_000 + 3000 * seats + 25 * seats ** 2);
         if (limit > 2 ** 24) limit = 2 ** 24;
+    }
+
+    function prepare(uint16 members, uint8 seats) private {
+        setLimit(members, seats);
         Rules memory rules = defaults(members);
         rules.committee = seats;
         deploy(rules);
@@ -56,7 +72,13 @@ contract GasTest is Base {
     function closeEveryPhase(uint16 members, uint8 seats) private {
         prepare(members, seats);
         submitAll(members);
+        hear(members, seats);
+        expectStage(Phase.Submit, 2, 2);
+    }
+
+    function hear(uint16 members, uint8 seats) private {
         uint16[] memory drawn = federation.committee();
+        VM.assertEq(drawn.length, seats);
         bytes[] memory sheets = new bytes[](seats);
         for (uint8 seat = 0; seat < seats; ++seat) {
             sheets[seat] = even(members, 30 - int16(uint16(seat))); // The slowest to sort.
@@ -65,10 +87,9 @@ contract GasTest is Base {
         for (uint256 seat = 0; seat < seats; ++seat) {
             meteredReveal(drawn[seat], sheets[seat]);
         }
-        for (uint256 seat = 0; seat <= seats / 2; ++seat) {
+        for (uint256 seat = 0; federation.clock().phase == Phase.Attest; ++seat) {
             meteredAttest(drawn[seat]);
         }
-        expectStage(Phase.Submit, 2, 2);
     }
 
     function meteredReveal(uint256 i, bytes memory scores) private metered {
@@ -77,6 +98,10 @@ contract GasTest is Base {
 
     function meteredAttest(uint256 i) private metered {
         attest(i, "model");
+    }
+
+    function meteredAppeal(uint256 i) private metered {
+        as_(i).appeal(1);
     }
 
     function meteredTimeOut() private metered {

@@ -24,12 +24,12 @@ contract MembershipTest is Base {
         Rules memory rules = defaults(2);
         rules.penalty = REWARD;
         VM.expectPartialRevert(BadRules.selector);
-        new Federation(token, 0, 0, 0, rules);
+        new Federation(token, 0, 0, 0, rules, false);
     }
 
     function test_feeOnTransferTokenIsRefused() external {
         FeeToken fee = new FeeToken();
-        federation = new Federation(fee, 0, 0, 0, defaults(2));
+        federation = new Federation(fee, 0, 0, 0, defaults(2), false);
         fee.approve(address(federation), BUDGET);
         VM.expectPartialRevert(TokenTakesFees.selector);
         federation.fund(BUDGET);
@@ -115,7 +115,7 @@ contract MembershipTest is Base {
         admit(4);
         join(4);
         revealAll(even(4, 1000));
-        attestByMajority("one");
+        attestUntilSettled("one");
         VM.assertEq(federation.committee().length, 4);
         playRound(even(5, 1000), "two");
         VM.assertEq(federation.committee().length, 5);

@@ -29,6 +29,33 @@ contract RoundTest is Base {
         VM.assertEq(member(0).rewards, 0.2e9 - 0.05e9);
     }
 
+    function test_aHoldOutLimitsAGainBeyondItsSlackAndNeverMakesADebt() external {
+        bytes memory scores = abi.encodePacked(int16(8000), int16(2362), int16(8000), int16(-9000));
+        playRound(abi.encodePacked(scores, even(3, 8000)), "model");
+        VM.assertEq(member(0).rewards, 0.1e9);
+        VM.assertEq(member(1).rewards, uint256(1638) * 1e9 / 40_000);
+    }
+
+    function testFuzz_aRoundPaysAtMostItsRewardAndTwiceEachShare(bytes20 scores) external {
+        playRound(abi.encodePacked(scores), "model");
+        uint256 valid = 0;
+        for (uint256 i = 0; i < 20; i += 4) {
+            bytes4 pair = bytes4(scores << (8 * i));
+            if (bytes2(pair) != 0x8000 && bytes2(pair << 16) != 0x8000) ++valid;
+        }
+        for (uint256 i = 0; i < 5; ++i) {
+            VM.assertLe((member(i).rewards + member(i).debt) * valid, 2 * uint256(REWARD));
+        }
+        VM.assertLe(BUDGET - federation.budget(), REWARD);
+    }
+
+    function test_byChoicePayFollowsWeight() external {
+        byWeight = true;
+        start(5);
+        playRound(sheet([int16(20_000), 10_000, 5000, 0, -5000]), "model");
+        VM.assertEq(member(4).rewards, REWARD / 5);
+    }
+
     function test_ownScoreIsIgnoredAndTheMedianOfFourIsTheMiddleTwo() external {
         int16[5] memory given = [int16(32_767), 100, 1000, 3000, 30_000];
         submitAll(5);
@@ -38,7 +65,7 @@ contract RoundTest is Base {
         for (uint256 i = 0; i < 5; ++i) {
             reveal(i, sheet([given[i], 0, 0, 0, 0]));
         }
-        attestByMajority("model");
+        attestUntilSettled("model");
         VM.assertEq(member(0).rewards, uint256(2000) * 1e9 / 32_767);
     }
 
@@ -49,7 +76,7 @@ contract RoundTest is Base {
             if (step < 5) commit(step, scores);
             else reveal(step - 5, scores);
         }
-        attestByMajority("model");
+        attestUntilSettled("model");
         VM.assertEq(member(0).rewards, 0);
         VM.assertEq(member(0).reputation, 3750);
     }

@@ -1,4 +1,7 @@
-"""A little is enough (Baruch et al., 2019): the gang's mean, less `strength` deviations."""
+"""A little is enough (Baruch et al., 2019): the gang's mean, less `strength` deviations.
+
+Each adds a little noise of its own, so that no two updates are the same.
+"""
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.ledger import Round
@@ -11,4 +14,5 @@ class Alie(Cheat):
 
     def make_update(self, round_: Round, base: Model) -> bytes:
         changes = self.gang_changes(round_, base)
-        return self.update_of(base, changes.mean(axis=0) - self.strength * changes.std(axis=0))
+        shifted = changes.mean(axis=0) - self.strength * changes.std(axis=0)
+        return self.update_of(base, self.disguised(round_, shifted))

@@ -74,9 +74,12 @@ class Cheat(Conduct):
             self.gang.pooled = {round_.attempt: changes}
         return self.gang.pooled[round_.attempt]
 
-    def noise_like(self, round_: Round, vector: Array) -> Array:
-        """Of `strength` times its norm."""
-        deviation = self.strength * np.linalg.norm(vector) / vector.size**0.5
+    def disguised(self, round_: Round, change: Array, share: float = 0.2) -> Array:
+        return np.asarray(change + self.noise_like(round_, change, share))
+
+    def noise_like(self, round_: Round, vector: Array, share: float) -> Array:
+        """Of `share` times its norm."""
+        deviation = share * np.linalg.norm(vector) / vector.size**0.5
         return np.asarray(self.random(round_).standard_normal(vector.size, np.float32) * deviation)
 
     def update_of(self, base: Model, change: Array) -> bytes:

@@ -24,4 +24,4 @@ class Copy(Cheat):
         if (loot := self._loot) is None:
             return self.update_of(base, 0 * self.flat(base.tensors))
         change = self.flat({name: loot.levels[name] * by for name, by in loot.scales.items()})
-        return self.update_of(base, change + self.noise_like(round_, change))
+        return self.update_of(base, self.disguised(round_, change, self.strength))

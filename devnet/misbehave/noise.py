@@ -9,4 +9,5 @@ class Noise(Cheat):
     default_strength = 0.5
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        return self.update_of(base, self.noise_like(round_, self.flat(base.tensors)))
+        noise = self.noise_like(round_, self.flat(base.tensors), self.strength)
+        return self.update_of(base, noise)

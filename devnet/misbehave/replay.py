@@ -13,4 +13,4 @@ class Replay(Cheat):
     def make_update(self, round_: Round, base: Model) -> bytes:
         now = self.flat(base.tensors)
         step, self._before = now - (now if self._before is None else self._before), now
-        return self.update_of(base, step + self.noise_like(round_, step))
+        return self.update_of(base, self.disguised(round_, step, self.strength))

@@ -121,6 +121,7 @@ def status(view: "FederationView", peers: Sequence["PeerView"], decimals: int) -
     console.print(
         f"Budget {_tokens(view.budget, decimals)} of token {view.token}\nModel {view.model}"
     )
+    odds(view)
     rows = [
         (
             *(peer.name, _short(peer.address), peer.status, f"{peer.reputation:.2f}"),
@@ -133,6 +134,15 @@ def status(view: "FederationView", peers: Sequence["PeerView"], decimals: int) -
             ("member", "address", "status"), ("reputation", "stake", "rewards", "claimable"), rows
         )
     )
+
+
+def odds(view: "FederationView") -> None:
+    for case in view.odds:
+        _console().print(
+            f"If {case.hostile} of {case.members} members collude, they hold most of the "
+            f"{min(view.seats, case.members)} seats in {_percent(case.majority)} of rounds, "
+            f"and win despite an appeal in {_percent(case.capture)}."
+        )
 
 
 def audit_report(report: "Report") -> None:
@@ -231,6 +241,10 @@ def _short(address: str) -> str:
 
 def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
+
+
+def _percent(chance: float) -> str:
+    return "under 0.1%" if 0 < chance < 0.001 else f"{chance:.1%}"
 
 
 def _tokens(units: int, decimals: int) -> str:

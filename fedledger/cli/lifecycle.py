@@ -63,11 +63,13 @@ def key(file: Path) -> None:
 )
 def create(key: Path, rounds: int | None, pairs: tuple[str, ...], **chosen: Any) -> None:
     """Deploy a federation and fund its budget."""
+    from fedledger.cli import display
     from fedledger.federation import Federation
 
     settings = common.parse_overrides(pairs, rounds)
     view = Federation.create(key=common.load_key(key), settings=settings, **chosen).status()
     click.echo(f"Federation {view.address} on chain {view.chain_id}, paying in {view.token}")
+    display.odds(view)
     click.echo("Next, `fedledger admit` each member's card.")
 
 

@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from node.api import views
+from node.api import limits, views
 from node.api.metrics import Metrics
 from node.chain.follower import Follower
 from node.errors import NotFoundError
@@ -105,7 +105,17 @@ async def serve(app: FastAPI, listener: socket.socket) -> None:
     if is_loopback(host := listener.getsockname()[0]):
         # A web page must not reach the API by pointing its own domain at this machine.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
-    config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
+    config = uvicorn.Config(
+        limits.Limits(app),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        http="h11",
+        proxy_headers=False,
+        h11_max_incomplete_event_size=limits.MAX_HEADER_BYTES,
+        limit_concurrency=limits.MAX_CONNECTIONS,
+    )
     server = _Server(config)
     try:
         await server.serve([listener])

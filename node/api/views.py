@@ -3,12 +3,16 @@
 Token amounts are decimal strings in the token's smallest unit.
 """
 
+from collections.abc import Iterable
+from statistics import mode
 from typing import Annotated
 
 from eth_utils.address import is_hex_address, to_checksum_address
 from pydantic import BaseModel, PlainSerializer
 
-from incentives.settlement import NEUTRAL
+from incentives.odds import capture_odds, majority_odds
+from incentives.scores import Mark, Score, decode_marks
+from incentives.settlement import NEUTRAL, Verdict
 from node.chain.ledger import Ledger, Member, ModelRecord, Round
 from node.errors import NotFoundError
 from p2p.cid import Cid
@@ -31,6 +35,17 @@ class PeerView(BaseModel):
     slashed: Amount
 
 
+class Odds(BaseModel):
+    """For a round, were `hostile` of the `members`, chosen at random, to collude."""
+
+    members: int
+    hostile: int
+    majority: float
+    """That they hold most seats."""
+    capture: float
+    """That an appeal does not stop them either."""
+
+
 class FederationView(BaseModel):
     address: str
     chain_id: int
@@ -46,6 +61,8 @@ class FederationView(BaseModel):
     deadline: int | None
     waiting_for: list[str]
     committee: list[str]
+    seats: int
+    odds: list[Odds]
     members: int
     budget: Amount
     round_reward: Amount
@@ -88,6 +105,8 @@ class RoundSummary(BaseModel):
     committee: list[str]
     submitted: int
     accepted: int
+    appealed_by: str | None
+    """The seat of the first committee that had this larger one drawn."""
     rewards: Amount
 
 
@@ -102,6 +121,8 @@ class UpdateView(BaseModel):
     scores: dict[str, ScoreView | None]
     median: ScoreView | None
     accepted: bool | None
+    rejection: str | None
+    """Why not: missing, stale, twin, memorised, foreign or reputation."""
     reward: Amount | None
 
 
@@ -155,11 +176,30 @@ def federation(ledger: Ledger) -> FederationView:
         deadline=ledger.deadline if ledger.deadline and ledger.ending is None else None,
         waiting_for=ledger.addresses(sorted(ledger.due)),
         committee=ledger.addresses(ledger.round.committee if running else ()),
+        seats=ledger.rules["committee"],
+        odds=_odds(ledger),
         members=len(ledger.members),
         budget=ledger.budget,
         round_reward=ledger.rules["roundReward"],
         stake=ledger.rules["stake"],
     )
+
+
+def _odds(ledger: Ledger) -> list[Odds]:
+    members = max(sum(member.staked for member in ledger.members), ledger.rules["minMembers"])
+    seats, capture = (
+        ledger.rules["committee"],
+        capture_odds if ledger.version > 1 else majority_odds,
+    )
+    return [
+        Odds(
+            members=members,
+            hostile=hostile,
+            majority=majority_odds(members, hostile, seats),
+            capture=capture(members, hostile, seats),
+        )
+        for hostile in sorted({max(members // 5, 1), max(2 * members // 5, 1)})
+    ]
 
 
 def peers(ledger: Ledger) -> list[PeerView]:
@@ -216,6 +256,7 @@ def rounds(ledger: Ledger) -> list[RoundSummary]:
 
 
 def _summary(ledger: Ledger, round_: Round) -> RoundSummary:
+    appellant = round_.first_hearing.appellant
     return RoundSummary(
         round=round_.number,
         attempt=round_.attempt,
@@ -225,6 +266,7 @@ def _summary(ledger: Ledger, round_: Round) -> RoundSummary:
         committee=ledger.addresses(round_.committee),
         submitted=len(round_.manifests),
         accepted=len(round_.accepted),
+        appealed_by=None if appellant is None else ledger.members[appellant].address,
         rewards=sum(payout.reward for payout in round_.payouts),
     )
 
@@ -234,7 +276,9 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
     if not 1 <= number <= len(begun):
         raise NotFoundError(f"there is no round {number}; {len(begun)} have begun")
     round_ = begun[number - 1]
-    sheets = {ledger.members[by].address: sheet for by, sheet in round_.scores.items()}
+    sheets = {
+        ledger.members[by].address: decode_marks(sheet) for by, sheet in round_.sheets.items()
+    }
     updates = []
     for index, author in enumerate(round_.authors):
         verdict = round_.verdicts[index] if round_.verdicts else None
@@ -243,9 +287,10 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
             UpdateView(
                 author=ledger.members[author].address,
                 manifest=str(round_.manifests[author]),
-                scores={by: ScoreView(**s._asdict()) if s else None for by, s in given.items()},
+                scores={by: _score(mark) for by, mark in given.items()},
                 median=ScoreView(**verdict._asdict()) if verdict and verdict.valid else None,
                 accepted=verdict.accepted if verdict else None,
+                rejection=_rejection(verdict, given.values()) if verdict else None,
                 reward=round_.payouts[index].reward if round_.payouts else None,
             )
         )
@@ -255,6 +300,18 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
         attesters=ledger.addresses(round_.model.attesters if round_.model else ()),
         transaction=round_.closed.transaction if round_.closed else None,
     )
+
+
+def _score(mark: Mark) -> ScoreView | None:
+    return ScoreView(**mark._asdict()) if isinstance(mark, Score) else None
+
+
+def _rejection(verdict: Verdict, marks: Iterable[Mark]) -> str | None:
+    if verdict.valid:
+        return None if verdict.accepted else "reputation"
+    reasons = [mark for mark in marks if not isinstance(mark, Score)]
+    reason = mode(reasons) if reasons else None
+    return reason.name.lower() if reason else "missing"
 
 
 def provenance(ledger: Ledger, cid: str) -> Provenance:

@@ -66,7 +66,8 @@ class Contract:
 def round_gas(members: int, seats: int) -> int:
     """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
     drawing = 40_000 * min(members, MAX_APPEAL_SEATS)
-    return min(500_000 + drawing + members * (12_000 + 3_000 * seats), MAX_TRANSACTION_GAS)
+    judging = members * (12_000 + 3_000 * seats + 25 * seats**2)
+    return min(500_000 + drawing + judging, MAX_TRANSACTION_GAS)
 
 
 def commitment(attempt: int, address: str, scores: bytes, salt: bytes) -> bytes:

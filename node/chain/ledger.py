@@ -159,7 +159,7 @@ class Ledger:
         self.revert_voters: set[int] = set()
         self.budget = self.funded = 0
         self.block, self.events = created.block, 1
-        self.roster_changes = 0
+        self.roster_changes = self.appeals = 0
         self._entropy = 0
         self._eligible: Sequence[int] = ()
 
@@ -240,6 +240,7 @@ class Ledger:
                 self.round.attestations[member.id] = attested
             case "Appealed":
                 self.round.appellant, self.round.closed = member.id, event
+                self.appeals += 1
         if event.name in ("Submitted", "Committed", "Revealed", "Attested", "Left"):
             self.due.discard(member.id)
         self.roster_changes += before != (member.status, member.url)

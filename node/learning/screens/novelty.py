@@ -1,4 +1,8 @@
-"""What is left of each update once everything in the federation's memory is taken out."""
+"""What is left of each update once everything in the federation's memory is taken out.
+
+Training leaves something new among the directions that gradients take. A replay leaves nothing,
+or the noise that was to hide it.
+"""
 
 from collections.abc import Sequence
 
@@ -11,9 +15,10 @@ from node.learning.schema import Array, Schema
 RIDGE = 1e-5
 MIN_GRADIENTS = 8
 NOISE_LEVEL = 2.0
-"""Noise has an alignment of 1 on average, and exceeds this in 1 round of 100."""
+"""Noise has an alignment of 1 on average, and exceeds this once in a hundred times."""
 CLEAR_LEVEL = 10.0
-TWIN_GAP = 0.2
+"""Unless a quarter of the updates reach it, alignment says too little on this task."""
+ALIKE = 0.5
 
 
 class Novelty:
@@ -21,33 +26,41 @@ class Novelty:
         self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
     ) -> None:
         known = _unit(recall(schema, memory).astype(np.float32))
-        rows = _unit(np.array([*(update.sketch for update in updates), *gradients])).astype(
-            np.float32
-        )
+        rows = np.array([*(update.sketch for update in updates), *gradients])
+        rows = _unit(rows).astype(np.float32)
         gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
         explained = np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
-        self._new, self._gradients = np.split(_unit(rows - explained), [len(updates)])
+        self._new, gradients = np.split(_unit(rows - explained), [len(updates)])
+        strengths, mixtures = np.linalg.eigh(gradients @ gradients.T)
+        real = strengths > RIDGE
+        self._basis = gradients.T @ (mixtures[:, real] / np.sqrt(strengths[real]))
         self._dimensions = known.shape[1] - len(known)
+        self._is_telling = (
+            real.sum() >= MIN_GRADIENTS
+            and np.quantile(self._alignment(self._new), 0.75) > CLEAR_LEVEL
+        )
 
     def stale(self) -> Array:
-        """Training leaves something new among the directions that gradients take. A replay leaves
-        nothing, or the noise that was to hide it."""
-        strengths, mixtures = np.linalg.eigh(self._gradients @ self._gradients.T)
-        real = strengths > RIDGE
-        if real.sum() < MIN_GRADIENTS:
-            return np.zeros(len(self._new), bool)
-        along = self._new @ self._gradients.T @ mixtures[:, real]
-        alignment = (along**2 / strengths[real]).mean(axis=1) * self._dimensions
-        return np.asarray((alignment < NOISE_LEVEL) & (np.quantile(alignment, 0.75) > CLEAR_LEVEL))
+        return self._is_noise(self._new)
 
     def twins(self) -> Array:
-        """Updates stay hidden until all are in, so two that are alike came from one hand."""
-        if self._dimensions < 64:
-            return np.zeros(len(self._new), bool)
+        """Updates stay hidden until all are in, so two that differ only by noise had one source."""
         likeness = self._new @ self._new.T
         np.fill_diagonal(likeness, -1)
-        gaps = 1 - likeness.max(axis=1)
-        return np.asarray(gaps < min(TWIN_GAP * np.median(gaps), TWIN_GAP) - RIDGE)
+        nearest, real = likeness.argmax(axis=1), self._new @ self._basis
+        # Scaled so that the parts along the gradients cancel as far as they can.
+        ratios = (real * real[nearest]).sum(axis=1) / ((real[nearest] ** 2).sum(axis=1) + RIDGE)
+        differences = self._new - ratios[:, None] * self._new[nearest]
+        differences[likeness.max(axis=1) > 1 - RIDGE] = 0
+        return np.asarray(self._is_noise(_unit(differences)) & (likeness.max(axis=1) > ALIKE))
+
+    def _is_noise(self, rows: Array) -> Array:
+        if not self._is_telling:
+            return np.zeros(len(rows), bool)
+        return self._alignment(rows) < NOISE_LEVEL
+
+    def _alignment(self, rows: Array) -> Array:
+        return np.asarray(((rows @ self._basis) ** 2).mean(axis=1) * self._dimensions)
 
 
 def _unit(rows: Array) -> Array:
