@@ -5,7 +5,7 @@ FORGE := node_modules/@foundry-rs/forge-*/bin/forge
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 FASHION := usr/share/datasets/fashion-mnist
 
-.PHONY: devnet test lint contracts tools soak benchmark
+.PHONY: devnet test lint contracts tools soak benchmark attacks
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -14,11 +14,13 @@ test: lint tools
 	cd contracts && $(FORGE) test
 	$(BIN)/pytest -n 2 --dist worksteal
 
-lint: .venv/installed-dev contracts/node_modules/.package-lock.json
+lint: .venv/installed-dev contracts/node_modules/.package-lock.json .tools/slither/bin/slither
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
+	cd contracts && PATH=$$(dirname $$PWD/$(FORGE)):$$PATH FOUNDRY_OUT=out/slither \
+		FOUNDRY_CACHE_PATH=cache/slither ../.tools/slither/bin/slither . --foundry-out-directory out/slither
 	$(BIN)/python -m node.chain.compile --check
 
 contracts: .venv/installed-dev contracts/node_modules/.package-lock.json
@@ -29,6 +31,14 @@ soak: .venv/installed-dev contracts/node_modules/.package-lock.json tools
 
 benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/commands.py
+
+attacks: .venv/installed-dev contracts/node_modules/.package-lock.json
+	$(BIN)/python benchmarks/attacks.py
+
+# In an environment of its own, since it needs another version of web3.
+.tools/slither/bin/slither:
+	$(PYTHON) -m venv .tools/slither
+	.tools/slither/bin/pip install -q slither-analyzer==0.11.6
 
 # Kubo and Fashion-MNIST. A test that lacks one is skipped, or fails under CI.
 tools:

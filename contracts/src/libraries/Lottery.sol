@@ -24,6 +24,8 @@ library Lottery {
         uint256[4] storage eligible,
         IFederation.Member[] storage members
     ) internal {
+        // Memory starts as zeros.
+        // slither-disable-next-line uninitialized-local
         uint256[4] memory changed;
         for (uint256 word = 0; word * 256 < members.length; ++word) {
             changed[word] = table.listed[word] ^ eligible[word];

@@ -40,6 +40,8 @@ library Scores {
         uint16[] memory authors
     ) internal view returns (IFederation.Verdict[] memory verdicts) {
         verdicts = new IFederation.Verdict[](authors.length);
+        // Memory starts as zeros.
+        // slither-disable-next-line uninitialized-local
         Column memory column;
         unchecked {
             for (uint256 i = 0; i < authors.length; ++i) {

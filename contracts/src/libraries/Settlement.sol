@@ -94,6 +94,8 @@ library Settlement {
             int256 reputation = (3 * int256(uint256(member.reputation)) + target) / 4;
             int256 credit = 0;
             if (verdict.valid) {
+                // The cap is meant to round down.
+                // slither-disable-next-line divide-before-multiply
                 int256 share = weight * WHOLE / weights;
                 int256 score = _payScore(verdict, FULL * weight / (4 * weights));
                 credit = byWeight ? share : _clamp(score * WHOLE / points, 2 * share);
