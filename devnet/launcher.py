@@ -19,7 +19,7 @@ from devnet.misbehave.backdoor import triggered
 from devnet.observer import Observer, Progress
 from devnet.options import Options
 from devnet.report import DevnetReport, PeerResult
-from devnet.worker import Absent, Worker
+from devnet.worker import Absent, Traffic, Worker
 from node.accounts import fund_budget
 from node.api import views
 from node.chain.follower import Follower
@@ -36,6 +36,7 @@ from node.learning.task import Task, find_task
 from node.settings import Settings
 from p2p.errors import FedledgerError
 from p2p.files import write_atomic
+from p2p.store import BlockStore
 
 GAS_MONEY = 5 * 10**18
 
@@ -121,7 +122,7 @@ class Launcher:
             for pipe in pipes:
                 with suppress(BrokenPipeError):
                     pipe.send(follower.locator.amended(rpc=url))
-            observer = self._observer = Observer(follower, self._progress)
+            observer = self._observer = Observer(follower, home, self._progress)
 
             async def rounds() -> None:
                 try:
@@ -144,7 +145,7 @@ class Launcher:
                 if keep_serving:
                     await asyncio.Future()
 
-            await race(follower.run(), rounds(), _serve(follower, listener))
+            await race(follower.run(), rounds(), _serve(follower, home, store, listener))
 
     async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Follower:
         owner, options = Sender(rpc, self._owner), self._options
@@ -208,20 +209,26 @@ async def _hear(pipe: Connection, observer: Observer) -> None:
             readable.clear()
             while pipe.poll():
                 news = pipe.recv()
-                if not isinstance(news, Absent):
+                if isinstance(news, Traffic):
+                    observer.traffic |= news.sent
+                elif isinstance(news, Absent):
+                    observer.absent(*news)
+                else:
                     raise FedledgerError(news.message)
-                observer.absent(*news)
     except (EOFError, ConnectionResetError):
         raise FedledgerError("a worker was killed; the machine may be out of memory") from None
     finally:
         loop.remove_reader(pipe)
 
 
-async def _serve(follower: Follower, listener: socket.socket | None) -> None:
+async def _serve(
+    follower: Follower, home: Home, store: BlockStore, listener: socket.socket | None
+) -> None:
     if listener is not None:
-        from node.api.app import create_app, serve
+        from node.api.app import serve
+        from node.api.site import Site
 
-        await serve(create_app(follower), listener)
+        await serve(Site(follower, home, lambda: store), listener)
     await asyncio.Future()
 
 

@@ -8,10 +8,12 @@ from devnet.report import RoundResult
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger, Phase, Round
 from node.concurrency import at_most
+from node.home import Home
 from node.learning.data import Samples
 from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.schema import Tensors
+from node.observations import Measure, Observations, flows_of
 from node.vault import Vault
 from p2p.errors import FedledgerError
 
@@ -25,8 +27,10 @@ class Progress(Protocol):
 
 
 class Observer:
-    def __init__(self, follower: Follower, progress: Progress) -> None:
-        self._follower, self._progress = follower, progress
+    def __init__(self, follower: Follower, home: Home, progress: Progress) -> None:
+        self._follower, self._home, self._progress = follower, home, progress
+        self._seen = Observations()
+        self.traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
         self._absent: set[tuple[str, int | None]] = set()
         self._news = asyncio.Event()
@@ -101,6 +105,9 @@ class Observer:
                 model=str(record.cid),
             )
             self.results.append(result)
+            self._seen.rounds.append(Measure(**dict(result)))
+            self._seen.traffic = flows_of(self.traffic.items())
+            self._seen.save(self._home)
             self._progress.settled(result)
 
     async def _gas(self, round_: Round) -> int:

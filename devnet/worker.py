@@ -23,6 +23,7 @@ from devnet.misbehave.cheat import Gang
 from devnet.misbehave.crash import CrashError
 from devnet.options import Options
 from node.chain.follower import Follower
+from node.chain.ledger import Phase
 from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.conduct import Conduct, Workshop
@@ -45,6 +46,10 @@ class Absent(NamedTuple):
     address: str
     attempt: int | None = None
     """The one that it will not reveal in; None if it is gone for good."""
+
+
+class Traffic(NamedTuple):
+    sent: dict[tuple[str, str], int]
 
 
 class Failed(NamedTuple):
@@ -81,7 +86,7 @@ class Worker:
     everyone: Sequence[Role]
     """So that cheats know their friends."""
     launcher: Connection
-    """Brings the invite. After that, it only carries news of peers that have stopped."""
+    """Brings the invite. After that, it only carries news for the launcher to show."""
 
     def main(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -105,7 +110,21 @@ class Worker:
         locator: Locator = self.launcher.recv()
         async with Rpc(locator.require_rpc(), patient=True) as rpc:
             follower = await Follower.start(rpc, locator)
-            await race(follower.run(), *map(self._run, self._peers(follower, network)))
+            peers = self._peers(follower, network)
+            await race(follower.run(), self._report(follower, peers), *map(self._run, peers))
+
+    async def _report(self, follower: Follower, peers: Sequence[Peer]) -> None:
+        """Once a round, when its updates have crossed the overlay."""
+        while True:
+            await follower.until(lambda: follower.ledger.phase is Phase.SCORE)
+            await follower.until(lambda: follower.ledger.phase is not Phase.SCORE)
+            sent = {
+                link: size
+                for peer in peers
+                for link, size in peer.overlay.mesh.traffic.items()
+                if link[0] == peer.membership.sender.address
+            }
+            self.launcher.send(Traffic(sent))
 
     def _peers(self, follower: Follower, network: Network) -> list[Peer]:
         home, ledger = Home(self.options.folder), follower.ledger

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")
 
 if TYPE_CHECKING:
+    from fedledger.auditing import audit_archive
     from fedledger.federation import Federation
     from fedledger.member import check_node, run_node
     from fedledger.rehearsal import run_devnet
@@ -23,6 +24,7 @@ __all__ = [
     "Key",
     "NodeConfig",
     "Table",
+    "audit_archive",
     "check_node",
     "init_task",
     "run_devnet",
@@ -35,6 +37,7 @@ _HOMES = {
     "Key": "node.keys",
     "NodeConfig": "node.config",
     "Table": "node.learning.table.table",
+    "audit_archive": "fedledger.auditing",
     "check_node": "fedledger.member",
     "init_task": "fedledger.scaffold",
     "run_devnet": "fedledger.rehearsal",

@@ -8,25 +8,30 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
+from fedledger.auditing import run_audit
 from fedledger.blocking import wait_for
 from node import accounts
 from node.api import views
-from node.audit.auditor import audit
+from node.audit.auditor import Brief, audit
 from node.audit.report import Report
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger
 from node.chain.rpc import Rpc
 from node.chain.sender import Sender
+from node.charter import Charter
 from node.errors import ConfigError, RevertedError
 from node.export import export_model
 from node.home import Home, Locator
 from node.invite import Invite
 from node.keys import Key, read_card
-from node.learning.task import Task, find_task
+from node.learning.task import Task, built_in_task, find_task
 from node.settings import load_settings
 from p2p.store import BlockStore
+
+if TYPE_CHECKING:
+    from node.api.site import Site
 
 T = TypeVar("T")
 
@@ -134,13 +139,42 @@ class Federation:
     def provenance(self, cid: str) -> views.Provenance:
         return self._read(lambda ledger: views.provenance(ledger, cid))
 
-    def audit(self, model: str | Path | None = None) -> Report:
-        async def run() -> Report:
+    def workings(self, address: str) -> list[views.WorkingView]:
+        """How each of a member's payouts came about."""
+        return self._read(lambda ledger: views.workings(ledger, address))
+
+    def audit(
+        self,
+        model: str | Path | None = None,
+        *,
+        task: str | Path | None = None,
+        data: str | Path | None = None,
+        scores: bool = True,
+        report: str | Path | None = None,
+    ) -> Report:
+        """Recomputing scores runs the task's code, so a task that is not built in must be named."""
+
+        async def run(brief: Brief) -> Report:
             async with self.follow() as follower:
-                path = None if model is None else Path(model)
-                return await audit(follower, self._store(), self._home.key(), path)
+                return await audit(follower, self._store(), brief)
+
+        return run_audit(run, self.key(), model, task, data, scores, report)
+
+    def archive(self, out: str | Path, task: str | Path | None = None) -> str:
+        """Write all evidence, and no key, to one file. Returns the hash of its last block."""
+        from node.archive.writer import write_archive
+
+        async def run() -> str:
+            async with self.follow() as follower:
+                store = self._store()
+                folder = find_task(task) if task else self._kept_task(follower.ledger, store)
+                return (await write_archive(follower, store, folder, Path(out))).head_hash
 
         return wait_for(run())
+
+    def key(self) -> bytes | None:
+        """The federation's own, which opens its models and updates."""
+        return self._home.key()
 
     def export(
         self, out: str | Path, round: int | None = None, task: str | Path | None = None
@@ -217,6 +251,12 @@ class Federation:
             rpc = await stack.enter_async_context(Rpc(url))
             yield await Follower.start(rpc, self._locator.amended(confirmations=0))
 
+    def site(self, follower: Follower) -> "Site":
+        """For fedledger's own commands, too."""
+        from node.api.site import Site
+
+        return Site(follower, self._home, self._store)
+
     def _read(self, view: Callable[[Ledger], T]) -> T:
         async def run() -> T:
             async with self.follow() as follower:
@@ -226,6 +266,13 @@ class Federation:
 
     def _store(self) -> BlockStore:
         return self._home.store(self._locator.ipfs, IPFS_SEARCH_SECONDS)
+
+    def _kept_task(self, ledger: Ledger, store: BlockStore) -> Path:
+        if self._home.task_path.is_dir():
+            return self._home.task_path
+        if folder := built_in_task(Charter.decode(store.get(ledger.charter)).files):
+            return folder
+        raise ConfigError("an archive holds the task, which is not stored here; give it as --task")
 
     def _invite(self, ledger: Ledger, card: str, out: Path) -> Invite:
         invite = Invite.make(

@@ -39,6 +39,22 @@ class Payout(NamedTuple):
     debt: int
 
 
+class Working(NamedTuple):
+    """One update's outcome, and the steps between."""
+
+    verdict: Verdict
+    payout: Payout
+    bar: int
+    """The reputation to exceed."""
+    worth: int
+    """The shared score, as far as the hold-out score bears it out."""
+    points: int
+    """The worth that would earn the round's whole reward."""
+    claim: int
+    cap: int
+    credit: int
+
+
 def median_scores(
     authors: Sequence[int], sheets: Mapping[int, Sequence[Score | None]], seats: int
 ) -> dict[int, Score | None]:
@@ -58,31 +74,31 @@ def settle(
     round_reward: int,
     by_weight: bool,
     version: int = VERSION,
-) -> tuple[list[Verdict], list[Payout]]:
+) -> list[Working]:
     valid = {member: score for member, score in medians.items() if score is not None}
     weights = sum(standings[member].weight for member in valid)
     points = max(FULL, sum(abs(s.shared if version > 1 else min(s)) for s in valid.values()))
-    verdicts, payouts = [], []
+    workings = []
     for member, score in medians.items():
         weight, reputation, debt, rewards = standings[member]
+        bar = TOLERATED if rewards > debt and version > 1 else NEUTRAL
+        accepted, share, worth, claim = False, 0, 0, 0
         if score is None:
-            reputation, accepted, credit = 3 * reputation // 4, False, 0
+            reputation = 3 * reputation // 4
         else:
             merit = _clamp(_divide(score.shared * weights * NEUTRAL, weight * FULL), NEUTRAL)
             reputation = (3 * reputation + NEUTRAL + merit) // 4
-            accepted = by_weight or reputation > (
-                TOLERATED if rewards > debt and version > 1 else NEUTRAL
-            )
+            accepted, share = by_weight or reputation > bar, weight * WHOLE // weights
             limit = max(score.holdout, 0) + FULL * weight // (4 * weights)
             worth = min(score.shared, limit if version > 1 else score.holdout)
-            share = weight * WHOLE // weights
-            credit = share if by_weight else _clamp(_divide(worth * WHOLE, points), 2 * share)
-            if not accepted:
-                credit = min(credit, 0)
-        balance = _divide(round_reward * credit, WHOLE) - debt
-        verdicts.append(Verdict(member, score is not None, accepted, *(score or (0, 0))))
-        payouts.append(Payout(member, reputation, max(balance, 0), max(-balance, 0)))
-    return verdicts, payouts
+            claim = share if by_weight else _divide(worth * WHOLE, points)
+        capped = _clamp(claim, 2 * share)
+        parts = (claim, 2 * share, capped if accepted else min(capped, 0))
+        claim, cap, credit = (_divide(round_reward * part, WHOLE) for part in parts)
+        verdict = Verdict(member, score is not None, accepted, *(score or (0, 0)))
+        payout = Payout(member, reputation, max(credit - debt, 0), max(debt - credit, 0))
+        workings.append(Working(verdict, payout, bar, worth, points, claim, cap, credit))
+    return workings
 
 
 def _middle(values: Sequence[int]) -> int:

@@ -1,7 +1,6 @@
 """The public document whose hash the contract holds: what is trained, and by which rules."""
 
 import hashlib
-from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
@@ -50,7 +49,8 @@ class Charter(BaseModel):
             return charter.model_copy(update={"settings": settings})
         return charter
 
-    def _check_files(self, files: Mapping[str, str]) -> None:
+    def check_task(self, folder: Path) -> None:
+        files = task_files(folder)
         for name in sorted({*files, *self.files}):
             if files.get(name) != self.files.get(name):
                 state = "differs" if name in self.files else "is not part of it"
@@ -71,7 +71,7 @@ class Charter(BaseModel):
         """The task's model, checked against the charter. No code runs before its hash is right."""
         from node.learning.network import Network
 
-        self._check_files(task_files(folder))
+        self.check_task(folder)
         network = Network(Task(folder), self.seed, device)
         self._check_model(network.schema, network.frozen_digest())
         return network

@@ -40,6 +40,11 @@ class Collector:
         self._refused: dict[ModelRecord, str] = {}
         self._updates: dict[object, Update] = {}
 
+    @property
+    def current(self) -> ModelRecord | None:
+        """The model that was last pulled and found sound."""
+        return self._held.record if self._held else None
+
     def last_trusted(self, record: ModelRecord) -> ModelRecord:
         """The model to revert to from `record`."""
         earlier = record.lineage()[:-1] or self._follower.ledger.models[:1]

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from node.api import views
-from node.chain.ledger import Ledger
+from node.chain.ledger import Ledger, ModelRecord
 from node.charter import Charter
 from node.errors import ConfigError
 from node.home import Home
 from node.learning.schema import Tensors, byte_size, digest, unpack
-from node.modelfile import write_model
+from node.modelfile import model_bytes
 from node.vault import Vault
 from p2p.errors import BlockMissingError
+from p2p.files import write_atomic
 from p2p.store import BlockStore
 
 
@@ -23,9 +24,20 @@ async def export_model(
         )
     if out.exists() and out.suffix != ".safetensors":
         raise ConfigError(f"{out} already exists and is kept; name a .safetensors file as --out")
+    record = ledger.model if number is None else ledger.models[number]
+    data = await model_file(ledger, home, store, record, task)
+    try:
+        write_atomic(out, data)
+    except OSError as error:
+        raise ConfigError(f"cannot write {out}: {error.strerror}") from None
+    return views.provenance_of(ledger, record)
+
+
+async def model_file(
+    ledger: Ledger, home: Home, store: BlockStore, record: ModelRecord, task: Path | None = None
+) -> bytes:
     if (key := home.key()) is None:
         raise ConfigError("models are encrypted; give the --key that the invite is for")
-    record = ledger.model if number is None else ledger.models[number]
     vault = Vault(store.get(ledger.charter), key, store)
     try:
         model = await vault.read_model(vault.stored, record)
@@ -35,10 +47,8 @@ async def export_model(
             "use the --dir of a member's node, or --ipfs"
         ) from None
     metadata = {"federation": ledger.address, "round": str(record.round), "cid": str(record.cid)}
-    write_model(
-        out, vault.charter, {**model.tensors, **_frozen(vault.charter, home, task)}, metadata
-    )
-    return views.provenance_of(ledger, record)
+    tensors = {**model.tensors, **_frozen(vault.charter, home, task)}
+    return model_bytes(vault.charter, tensors, metadata)
 
 
 def _frozen(charter: Charter, home: Home, task: Path | None) -> Tensors:

@@ -53,6 +53,7 @@ class Draft:
         home.save_key(key)
         network.save_frozen(home.frozen_path)
         vault = Vault(charter, key, store)
+        home.keep_task(network.task.folder, vault.charter.files)
         store.put(vault.charter_cid, charter)
         store.pin(vault.charter_cid)
         first = first_model(schema, network.read(schema.travelling))

@@ -1,6 +1,8 @@
 """The folder in which a devnet, an owner or a member keeps one federation."""
 
+import secrets
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -8,7 +10,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from node.errors import ConfigError
-from p2p.files import write_atomic
+from p2p.files import atomically, write_atomic
 from p2p.store import BlockStore, DiskStore
 
 
@@ -70,6 +72,31 @@ class Home:
     @property
     def frozen_path(self) -> Path:
         return self.folder / "frozen.bin"
+
+    @property
+    def task_path(self) -> Path:
+        return self.folder / "task"
+
+    @property
+    def observations_path(self) -> Path:
+        return self.folder / "observations.json"
+
+    @property
+    def token_path(self) -> Path:
+        return self.folder / "api.token"
+
+    def keep_task(self, folder: Path, names: Iterable[str]) -> None:
+        """A copy for archives. Nothing runs it."""
+        for name in names:
+            if not (copy := self.task_path / name).exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with (folder / name).open("rb") as source, atomically(copy) as file:
+                    shutil.copyfileobj(source, file)
+
+    def api_token(self) -> str:
+        if not (self.token_path.exists() and self.token_path.read_text().strip()):
+            write_atomic(self.token_path, secrets.token_urlsafe().encode())
+        return self.token_path.read_text().strip()
 
     def locator(self) -> Locator:
         try:

@@ -10,7 +10,6 @@ from node.charter import Charter
 from node.errors import ConfigError
 from node.learning.schema import Array, Tensors, TensorSpec, digest
 from p2p.errors import MalformedError
-from p2p.files import write_atomic
 
 _DTYPES = {
     "float64": "F64",
@@ -26,16 +25,13 @@ _DTYPES = {
 }
 
 
-def write_model(path: Path, charter: Charter, tensors: Tensors, metadata: dict[str, str]) -> None:
+def model_bytes(charter: Charter, tensors: Tensors, metadata: dict[str, str]) -> bytes:
     state = {
         name: np.require(tensors[spec.name], requirements="A")
         for spec in charter.model.tensors
         for name in (spec.name, *spec.aliases)
     }
-    try:
-        write_atomic(path, safetensors.numpy.save(state, metadata | {"format": "pt"}))
-    except OSError as error:
-        raise ConfigError(f"cannot write {path}: {error.strerror}") from None
+    return safetensors.numpy.save(state, metadata | {"format": "pt"})
 
 
 def model_digest(path: Path, charter: Charter) -> bytes:

@@ -26,8 +26,9 @@ from node.keys import Key
 from node.learning.learner import Learner
 from node.learning.task import find_task
 from node.peer import Endpoint, Peer
-from node.ports import LOOPBACK, listen
+from node.ports import LOOPBACK, listen, url_of
 from node.preflight import Check, Preflight
+from node.tracker import Tracker
 from node.vault import Vault
 from p2p.errors import BlockMissingError, FedledgerError
 from p2p.files import write_atomic
@@ -45,6 +46,7 @@ class Node:
     vault: Vault
     learner: Learner
     peer: Peer
+    tracker: Tracker
     endpoint: Endpoint
     compute: ThreadPoolExecutor
     api: socket | None
@@ -81,14 +83,16 @@ class Node:
             vault = Vault(store.get(follower.ledger.charter), home.key(), store)
             learner = load_learner(config, folder, vault)
             learner.network.save_frozen(home.frozen_path)
+            home.keep_task(folder, vault.charter.files)
             compute = ThreadPoolExecutor(1)
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
             workshop = Workshop(vault, Journal(journal), learner, compute)
-            peer = Peer(Conduct(key, follower, workshop), endpoint)
+            conduct = Conduct(key, follower, workshop)
+            peer, tracker = Peer(conduct, endpoint), Tracker(home, conduct, compute)
             peer.may_rejoin = config.rejoin or (home.folder / _WITHDRAWN).exists()
             if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
-            yield cls(home, follower, vault, learner, peer, endpoint, compute, api)
+            yield cls(home, follower, vault, learner, peer, tracker, endpoint, compute, api)
 
     async def check(self) -> list[Check]:
         ledger, (train, holdout, _) = self.follower.ledger, self.learner.holdings
@@ -113,11 +117,14 @@ class Node:
                 if not check.passed and check.name != "neighbours":
                     raise FedledgerError(check.detail)
         self.follower.rpc.patient = True
-        loops = [self.follower.run(), self.peer.run(), self._narrate()]
+        loops = [self.follower.run(), self.peer.run(), self.tracker.run(), self._narrate()]
         if self.api is not None:
-            from node.api.app import create_app, serve
+            from node.api.app import serve
+            from node.api.site import Site
 
-            loops.append(serve(create_app(self.follower, self.peer), self.api))
+            site = Site(self.follower, self.home, lambda: self.vault.store, self.peer)
+            log.info("the dashboard is at %s/", url_of(self.api))
+            loops.append(serve(site, self.api))
         await race(*loops, self._finish(), self._stop_safely(stop))
         ledger = self.follower.ledger
         if stop.is_set() or ledger.phase is not Phase.ENDED or not ledger.model.round:
@@ -141,6 +148,7 @@ class Node:
     async def _finish(self) -> None:
         """Keep serving for a while, until the neighbours have the final model too."""
         await self.peer.finished.wait()
+        await self.tracker.note()
         ledger, gossip = self.follower.ledger, self.peer.overlay.gossip
 
         async def spread() -> None:

@@ -8,6 +8,7 @@ from p2p.errors import MalformedError
 
 RAW = 0x55
 DAG_CBOR = 0x71
+CID_BYTES = 36
 MAX_BLOCK_BYTES = 1 << 20
 
 
@@ -21,7 +22,7 @@ class Cid(NamedTuple):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        if len(data) != 36 or data[:4] not in (b"\x01\x55\x12\x20", b"\x01\x71\x12\x20"):
+        if len(data) != CID_BYTES or data[:4] not in (b"\x01\x55\x12\x20", b"\x01\x71\x12\x20"):
             raise MalformedError("not a SHA-256 CIDv1 of a raw or dag-cbor block")
         return cls(data[1], data[4:])
 

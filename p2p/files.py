@@ -2,15 +2,24 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+    with atomically(path, durable=durable) as file:
+        file.write(data)
+
+
+@contextmanager
+def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write with mode 0600. A durable write also survives a power cut."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".")
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
+        with open(descriptor, "w+b") as file:
+            yield file
             if durable:
                 file.flush()
                 os.fsync(descriptor)

@@ -40,6 +40,8 @@ class Identity(Protocol):
 class Link:
     def __init__(self, socket: Socket, peer: str) -> None:
         self.peer = peer
+        self.count: Callable[[int, bool], None] = lambda size, sent: None
+        """Is told of each block that crosses the link."""
         self._socket = socket
         self._outbox: asyncio.Queue[wire.Message] = asyncio.Queue(MAX_QUEUED)
         self._answers: dict[int, asyncio.Future[bytes | None]] = {}
@@ -131,6 +133,7 @@ class Link:
                         else:
                             start(answer(want, Cid.from_bytes(want.cid)))
                     case wire.Block(number, data):
+                        self.count(len(data or b""), False)
                         if (waiting := self._answers.get(number)) and not waiting.done():
                             waiting.set_result(data)
                     case wire.Announcement() as announcement:
@@ -142,7 +145,9 @@ class Link:
             while True:
                 message = await self._outbox.get()
                 await self._socket.send_bytes(wire.encode(message))
-                self._serving -= isinstance(message, wire.Block)
+                if isinstance(message, wire.Block):
+                    self._serving -= 1
+                    self.count(len(message.data or b""), True)
 
         async def guard(work: Callable[[], Coroutine[None, None, None]]) -> None:
             try:

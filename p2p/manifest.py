@@ -26,10 +26,7 @@ class Manifest:
     parts: Mapping[str, Sequence[Cid]]
 
     def encode(self) -> bytes:
-        parts = {
-            name: [cbor2.CBORTag(_LINK_TAG, b"\0" + bytes(cid)) for cid in shards]
-            for name, shards in self.parts.items()
-        }
+        parts = {name: list(map(link_to, shards)) for name, shards in self.parts.items()}
         return cbor2.dumps({"v": VERSION, "header": self.header, "parts": parts}, canonical=True)
 
     @classmethod
@@ -111,6 +108,10 @@ def seal(key: bytes, header: Header, parts: Mapping[str, bytes]) -> Blob:
     manifest = Manifest(header, listed).encode()
     root = Cid.of(manifest, DAG_CBOR)
     return Blob(root, {**blocks, root: manifest})
+
+
+def link_to(cid: Cid) -> cbor2.CBORTag:
+    return cbor2.CBORTag(_LINK_TAG, b"\0" + bytes(cid))
 
 
 def _link(value: bytes, *_: object) -> Cid:

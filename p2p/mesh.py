@@ -78,6 +78,8 @@ async def _connect(session: aiohttp.ClientSession, url: URL) -> Socket:
 class Mesh:
     def __init__(self, identity: Identity, gossip: Gossip, serve: Serve) -> None:
         self._identity, self._gossip, self._serve = identity, gossip, serve
+        self.traffic: Counter[tuple[str, str]] = Counter()
+        """Bytes of blocks on this member's links, by sender and receiver."""
         self._failures: Counter[str] = Counter()
         self._banned_until: dict[str, float] = {}
         self._inbound: dict[str, Link] = {}
@@ -188,6 +190,11 @@ class Mesh:
         return peer in self._gossip.members and peer != self._identity.address and not banned
 
     async def _carry(self, link: Link) -> None:
+        def count(size: int, sent: bool) -> None:
+            me = self._identity.address
+            self.traffic[(me, link.peer) if sent else (link.peer, me)] += size
+
+        link.count = count
         self._gossip.links.append(link)
         self._gossip.changed()
         self._gossip.greet(link)

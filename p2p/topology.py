@@ -46,6 +46,9 @@ class Plan:
     def is_connected(self) -> bool:
         return not self.urls or nx.is_connected(self.graph)
 
+    def in_ring_order(self) -> list[str]:
+        return sorted(self.urls, key=lambda member: _position(0, member))
+
     def neighbours(self, member: str) -> set[str]:
         return set(self.graph[member]) if member in self.graph else set()
 

@@ -19,7 +19,7 @@ from node.keys import Key, read_card
 from node.learning import codec, memory
 from node.learning.aggregate import first_model
 from node.learning.schema import Schema, TensorSpec
-from node.modelfile import model_digest, write_model
+from node.modelfile import model_bytes, model_digest
 from node.settings import Settings
 from p2p import wire
 from p2p.cid import MAX_BLOCK_BYTES, Cid
@@ -84,7 +84,7 @@ FILES = {
         lambda path: Home(path.parent).locator(),
     ),
     "model file": (
-        lambda path: write_model(path, CHARTER, BASE, {}),
+        lambda path: path.write_bytes(model_bytes(CHARTER, BASE, {})),
         lambda path: model_digest(path, CHARTER),
     ),
 }

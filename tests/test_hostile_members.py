@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from devnet.worker import OwnBlocks
-from node.audit.auditor import audit
+from node.audit.auditor import Brief, audit
 from node.concurrency import race
 from node.conduct import Conduct, Workshop
 from node.journal import Journal
@@ -70,7 +70,7 @@ def test_nan_infinity_a_wrong_shape_and_a_wrong_hash_are_rejected_and_the_round_
             assert [verdict.valid for verdict in round_.verdicts] == [False] * 4 + [True] * 4
             assert round_.accepted == [4, 5, 6, 7]
             assert [payout.reward > 0 for payout in round_.payouts] == [False] * 4 + [True] * 4
-            report = await audit(script.follower, script.vault.store, script.home.key(), None)
+            report = await audit(script.follower, script.vault.store, Brief(script.home.key()))
             assert (report.result, report.checked["aggregates"]) == ("verified", 1)
 
     asyncio.run(scenario())
@@ -111,7 +111,7 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
             peers = make_peers(script, [Learner] * 5, [blob.root])
             await run_until(script, peers, lambda: ledger.ending is not None)
             assert [record.round for record in ledger.model.lineage()] == [0, 2]
-            report = await audit(script.follower, vault.store, script.home.key(), None)
+            report = await audit(script.follower, vault.store, Brief(script.home.key()))
             (finding,) = report.findings
             assert (finding.kind, finding.round, finding.blob) == ("discrepancy", 1, str(blob.root))
             assert all(key.address in finding.message for key in script.keys[:3])

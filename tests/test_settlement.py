@@ -29,9 +29,9 @@ def test_the_worked_payout_of_the_docs():
         (Standing(100, 5000, 0), None, False, Payout(5, 3750, 0, 0)),
     ]
     before, medians, accepted, expected = zip(*rows, strict=True)
-    verdicts, payouts = settle(dict(enumerate(medians)), dict(enumerate(before)), 1000, False)
-    assert [verdict.accepted for verdict in verdicts] == list(accepted)
-    assert payouts == list(expected)
+    workings = settle(dict(enumerate(medians)), dict(enumerate(before)), 1000, False)
+    assert [one.verdict.accepted for one in workings] == list(accepted)
+    assert [one.payout for one in workings] == list(expected)
 
 
 @pytest.mark.parametrize(
@@ -68,10 +68,10 @@ def test_a_sheet_decodes_to_what_was_encoded(sheet):
 @given(st.lists(st.tuples(scores, standings), max_size=12), st.integers(1, 10**21), st.booleans())
 def test_whatever_the_committee_says_its_damage_is_bounded(rows, reward, by_weight):
     medians, before = ({n: row[side] for n, row in enumerate(rows)} for side in (0, 1))
-    verdicts, payouts = settle(medians, before, reward, by_weight)
+    workings = settle(medians, before, reward, by_weight)
     total = sum(before[n].weight for n in medians if medians[n])
-    assert sum(payout.reward for payout in payouts) <= reward
-    for verdict, payout in zip(verdicts, payouts, strict=True):
+    assert sum(one.payout.reward for one in workings) <= reward
+    for verdict, payout, *_ in workings:
         was = before[payout.member]
         assert abs(payout.reputation - was.reputation) <= NEUTRAL // 2
         assert max(payout.reward, payout.debt - was.debt) * total <= 2 * was.weight * reward

@@ -65,6 +65,9 @@ class Evm:
             self._head_state = self._vm(number).state
         return self._head_state
 
+    def raw_transaction(self, number: int, index: int) -> bytes:
+        return bytes(self._chain.get_canonical_transaction_by_index(number, index).encode())
+
     def next_nonce(self, sender: bytes) -> int:
         waiting = sum(tx.sender == sender for tx in self.pending)
         return int(self.state(self.head.block_number).get_nonce(sender)) + waiting

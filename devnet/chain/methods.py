@@ -79,6 +79,12 @@ class Methods:
     def eth_getTransactionByHash(self, digest: str) -> Json | None:
         return self._one("SELECT json FROM transactions WHERE hash = ?", digest.lower())
 
+    def eth_getRawTransactionByHash(self, digest: str) -> str | None:
+        if (found := self.eth_getTransactionByHash(digest)) is None:
+            return None
+        place = (int(found[name], 16) for name in ("blockNumber", "transactionIndex"))
+        return to_hex(self._evm.raw_transaction(*place))
+
     def eth_getTransactionReceipt(self, digest: str) -> Json | None:
         return self._one("SELECT receipt FROM transactions WHERE hash = ?", digest.lower())
 

@@ -37,8 +37,12 @@ if TYPE_CHECKING:
 @click.option("--dir", type=common.PATH, help="A new folder for the run.  [default: under runs/]")
 @click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
 @common.device_options
-@click.option("--port", type=common.PORT, help="Serve REST on this port while the run lasts.")
-@click.option("--serve", is_flag=True, help="Serve REST and the chain, also after the last round.")
+@click.option(
+    "--port",
+    type=common.PORT,
+    help="Serve the dashboard and REST on this port while the run lasts.",
+)
+@click.option("--serve", is_flag=True, help="Serve those and the chain, also after the end.")
 @common.json_option
 def devnet(
     dir: Path | None,
@@ -64,7 +68,7 @@ def devnet(
             listener = stack.enter_context(
                 listen(LOOPBACK, common.DEFAULT_PORT if port is None else port)
             )
-            click.echo(f"REST: {url_of(listener)}/docs", err=True)
+            click.echo(f"REST: {url_of(listener)}/docs\nDashboard: {url_of(listener)}/", err=True)
         stdout = stack.enter_context(common.reserved_stdout())
         progress = stack.enter_context(display.DevnetProgress(settings.rounds))
 

@@ -150,6 +150,7 @@ def audit_report(report: "Report") -> None:
     console.print(
         f"Chain {report.chain_id}, contract {report.contract}\n"
         f"Head {report.head_hash} (block {report.head_block})"
+        + (f", confirmed by {report.head_confirmed_by}" if report.head_confirmed_by else "")
     )
     right = ", ".join(f"{count} {kind}" for kind, count in report.checked.items())
     console.print(f"Found right: {right or 'nothing'}")
@@ -161,12 +162,8 @@ def audit_report(report: "Report") -> None:
     console.print("Not proved:\n" + "\n".join(f"  {claim}" for claim in report.not_proved))
     for finding in report.findings:
         console.print(f"{finding.kind.upper()} {_plain(str(finding))}")
-    verdicts = {
-        "verified": ("Verified.", "green"),
-        "discrepancy": ("Not verified: the record does not hold up.", "red"),
-        "unchecked": ("Not verified: some evidence is missing.", "yellow"),
-    }
-    console.print(Text(*verdicts[report.result]))
+    colours = {"verified": "green", "discrepancy": "red", "unchecked": "yellow"}
+    console.print(Text(report.verdict, colours[report.result]))
 
 
 def table_task(found: "Inference", folder: Path) -> None:

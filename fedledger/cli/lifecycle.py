@@ -128,7 +128,9 @@ def admit(
 @click.option("--url", help="The address that they dial, if it is not that of --listen.")
 @click.option("--tls-cert", type=common.PATH, help="Listen with TLS (PEM).")
 @click.option("--tls-key", type=common.PATH)
-@click.option("--port", type=common.PORT, help="Serve REST, /healthz and /metrics on loopback.")
+@click.option(
+    "--port", type=common.PORT, help="Serve the dashboard, REST and /metrics on loopback."
+)
 @common.device_options
 @click.option("--rejoin", is_flag=True, help="Stake again after leaving.")
 @click.option("--check", is_flag=True, help="Only check that everything is ready; stake nothing.")

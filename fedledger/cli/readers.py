@@ -12,9 +12,11 @@ from fedledger.cli import common
 @click.command()
 @common.reader_options
 @click.option("--port", type=common.PORT, default=common.DEFAULT_PORT, show_default=True)
-@click.option("--host", default="127.0.0.1", show_default=True, help="REST shows only public data.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Models need a token anywhere."
+)
 def serve(host: str, port: int, **place: Any) -> None:
-    """Serve a federation's REST API."""
+    """Serve a federation's dashboard and REST API."""
     from fedledger.blocking import wait_for
     from node.api import app
     from node.concurrency import race
@@ -25,25 +27,53 @@ def serve(host: str, port: int, **place: Any) -> None:
     async def run() -> None:
         with listen(host, port) as listener:
             async with federation.follow(writable=True) as follower:
-                click.echo(f"REST: {url_of(listener)}/docs\nChain: {follower.rpc.name}", err=True)
-                await race(follower.run(), app.serve(app.create_app(follower), listener))
+                site, url = federation.site(follower), url_of(listener)
+                click.echo(
+                    f"REST: {url}/docs\nDashboard: {url}/\nToken: in {site.home.token_path}\n"
+                    f"Chain: {follower.rpc.name}",
+                    err=True,
+                )
+                await race(follower.run(), app.serve(site, listener))
 
     wait_for(run())
 
 
 @click.command()
 @common.reader_options
+@click.option("--archive", type=common.PATH, help="Audit this file; --rpc then confirms its head.")
+@click.option("--federation-key", type=common.PATH, help="For --archive: a federation.key file.")
 @click.option("--model", type=common.PATH, help="Also find the round that produced this file.")
+@click.option("--task", help="Run this folder's code, to recompute the shared-set scores.")
+@click.option("--data", type=common.PATH, help="For the task's load_shared().")
+@click.option("--scores/--no-scores", default=True, help="Recompute them where that is possible.")
+@click.option("--report", type=common.PATH, help="Also write the result to this HTML file.")
 @common.json_option
 @click.pass_context
-def audit(context: click.Context, /, model: Path | None, as_json: bool, **place: Any) -> None:
-    """Recompute every committee, payout and aggregate.
+def audit(
+    context: click.Context,
+    /,
+    archive: Path | None,
+    federation_key: Path | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Recompute every committee, payout, aggregate and shared-set score.
 
     Exits with 0 if all is verified, 1 on a discrepancy, and 2 if something could not be checked.
     """
+    from fedledger.auditing import audit_archive
     from fedledger.cli import display
 
-    report = common.open_federation(**place).audit(model)
+    place = {name: chosen.pop(name) for name in ("dir", "invite", "rpc", "ipfs", "key")}
+    if archive is None:
+        if federation_key:
+            raise click.UsageError("--federation-key goes with --archive")
+        report = common.open_federation(**place).audit(**chosen)
+    else:
+        key: Path | bytes | None = federation_key
+        if place["dir"] or place["invite"]:
+            key = key or common.open_federation(**place).key()
+        report = audit_archive(archive, key=key, rpc=place["rpc"], **chosen)
     if as_json:
         click.echo(report.model_dump_json(indent=2))
     else:
@@ -54,12 +84,25 @@ def audit(context: click.Context, /, model: Path | None, as_json: bool, **place:
 @click.command()
 @common.reader_options
 @click.option("--round", "number", type=int, help="[default: the current model]")
-@click.option("--task", help="Where to get frozen weights, if --dir does not have them.")
-@click.option("--out", type=common.PATH, required=True, help="The .safetensors file to write.")
-def export(number: int | None, task: str | None, out: Path, **place: Any) -> None:
-    """Write a model as a state dict in safetensors."""
-    origin = common.open_federation(**place).export(out, number, task)
-    click.echo(f"Wrote the model of round {origin.round}, {origin.model}, to {out}")
+@click.option("--task", help="The task's folder, if --dir lacks it or its frozen weights.")
+@click.option("--out", type=common.PATH, help="The .safetensors file to write.")
+@click.option("--archive", type=common.PATH, help="Write all evidence, and no key, to this file.")
+def export(
+    number: int | None, task: str | None, out: Path | None, archive: Path | None, **place: Any
+) -> None:
+    """Write a model as a state dict in safetensors, or an archive for audits."""
+    if not (out or archive) or (number is not None and not out):
+        raise click.UsageError("give --out for a model, or --archive for all rounds' evidence")
+    federation = common.open_federation(**place)
+    if out:
+        origin = federation.export(out, number, task)
+        click.echo(f"Wrote the model of round {origin.round}, {origin.model}, to {out}")
+    if archive:
+        head = federation.archive(archive, task)
+        click.echo(
+            f"Wrote {archive}, up to the block with hash {head}\n"
+            "Models and updates in it are encrypted; the task's files and assets are not."
+        )
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""The read-only REST API over a ledger."""
+"""The read-only REST API over a ledger, and the dashboard."""

@@ -1,98 +1,101 @@
-"""The REST routes."""
+"""The web server: REST under /v1, the dashboard, and what operators scrape."""
 
 import asyncio
 import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from pydantic import BaseModel
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from node.api import limits, views
+from node.api import limits
+from node.api.headers import Headers
 from node.api.metrics import Metrics
-from node.chain.follower import Follower
-from node.errors import NotFoundError
-from node.peer import Peer
-from p2p.errors import MalformedError
+from node.api.routes import events, federation, members, models, rounds
+from node.api.routes.parameters import problems
+from node.api.site import Site
+from node.errors import ChainError, NotFoundError
+from p2p.errors import FedledgerError, MalformedError
 from p2p.http import is_loopback
 
 STALE_SECONDS = 30
+DASHBOARD = Path(__file__).with_name("dashboard")
+
+_DESCRIPTION = """A federation as its chain records it. Token amounts are decimal strings.
+`X-Block-Number` names the block behind each answer. Lists take `limit` and `offset`, and give
+`X-Total-Count` and a `Link` to the next page."""
+_FORMS = {"address": "0x and 40 hexadecimal digits", "cid": "a model's CID, like bafyrei…"}
 
 
-def create_app(follower: Follower, own_peer: Peer | None = None) -> FastAPI:
-    app = FastAPI(
+class Health(BaseModel):
+    status: str
+    block: int
+
+
+def create_app(site: Site) -> FastAPI:
+    app = FastAPIOffline(
         title="fedledger",
         version=version("fedledger"),
-        description="A federation as its chain records it. Token amounts are decimal strings.",
+        description=_DESCRIPTION,
         redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        exception_handlers={FedledgerError: _refuse, RequestValidationError: _explain},
     )
+    app.state.site = site
+    for module in (federation, members, rounds, models, events):
+        app.include_router(module.router, prefix="/v1", responses=problems(414, 422, 429, 502))
     registry = CollectorRegistry()
-    registry.register(Metrics(follower, own_peer))
+    registry.register(Metrics(site.follower, site.peer))
 
-    @app.exception_handler(NotFoundError)
-    @app.exception_handler(MalformedError)
-    async def refuse(_: Request, error: Exception) -> JSONResponse:
-        return JSONResponse(
-            {"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 422
-        )
-
-    @app.get("/", include_in_schema=False)
-    async def index() -> RedirectResponse:
-        return RedirectResponse("docs")
-
-    @app.get("/v1/federation")
-    async def federation() -> views.FederationView:
-        """The current phase, whom it waits for, the model and the budget."""
-        return views.federation(follower.ledger)
-
-    @app.get("/v1/peers")
-    async def peers() -> list[views.PeerView]:
-        return views.peers(follower.ledger)
-
-    @app.get("/v1/peers/{address}")
-    async def peer(address: str) -> views.PeerView:
-        return views.peer(follower.ledger, address)
-
-    @app.get("/v1/peers/{address}/reputation")
-    async def reputation(address: str) -> views.ReputationView:
-        """From 0 to 1; `points` is the contract's own number, from 0 to 10,000."""
-        return views.reputation(follower.ledger, address)
-
-    @app.get("/v1/peers/{address}/rewards")
-    async def rewards(address: str) -> views.RewardsView:
-        return views.rewards(follower.ledger, address)
-
-    @app.get("/v1/rounds")
-    async def rounds() -> list[views.RoundSummary]:
-        """Each round's last attempt."""
-        return views.rounds(follower.ledger)
-
-    @app.get("/v1/rounds/{n}")
-    async def round_detail(n: int) -> views.RoundView:
-        """Every update with each seat's scores, the median, the verdict and the reward."""
-        return views.round_detail(follower.ledger, n)
-
-    @app.get("/v1/models/{cid}/provenance")
-    async def provenance(cid: str) -> views.Provenance:
-        return views.provenance(follower.ledger, cid)
-
-    @app.get("/healthz")
-    async def health() -> dict[str, str | int]:
+    @app.get("/healthz", tags=["operations"], responses=problems(503))
+    async def health() -> Health:
         """503 once the chain has not answered for 30 seconds."""
-        if (silence := time.monotonic() - follower.synced_at) > STALE_SECONDS:
+        if (silence := time.monotonic() - site.follower.synced_at) > STALE_SECONDS:
             raise HTTPException(503, f"the chain has not answered for {silence:.0f} s")
-        return {"status": "ok", "block": follower.block}
+        return Health(status="ok", block=site.follower.block)
 
     @app.get("/metrics", include_in_schema=False)
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
+    @app.get("/", include_in_schema=False)
+    async def index() -> FileResponse:
+        return FileResponse(DASHBOARD / "index.html")
+
+    @app.get("/plotly.js", include_in_schema=False)
+    async def charts() -> FileResponse:
+        path = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+        return FileResponse(str(path), headers={"Cache-Control": "max-age=86400"})
+
+    app.mount("/dashboard", StaticFiles(directory=DASHBOARD))
     return app
+
+
+async def _refuse(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, NotFoundError | MalformedError):
+        return JSONResponse(
+            {"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 422
+        )
+    source = "the chain's node" if isinstance(error, ChainError) else "the block store"
+    return JSONResponse({"detail": f"{source} failed; `fedledger audit` tells how"}, 502)
+
+
+async def _explain(_: Request, error: RequestValidationError) -> JSONResponse:
+    causes = []
+    for problem in error.errors():
+        name = str(problem["loc"][-1])
+        causes.append(f"{name}: " + (f"give {_FORMS[name]}" if name in _FORMS else problem["msg"]))
+    return JSONResponse({"detail": "; ".join(causes)}, 422)
 
 
 class _Server(uvicorn.Server):
@@ -101,12 +104,13 @@ class _Server(uvicorn.Server):
         yield  # The command that embeds the server decides what a signal means.
 
 
-async def serve(app: FastAPI, listener: socket.socket) -> None:
+async def serve(site: Site, listener: socket.socket) -> None:
+    app = create_app(site)
     if is_loopback(host := listener.getsockname()[0]):
         # A web page must not reach the API by pointing its own domain at this machine.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
     config = uvicorn.Config(
-        limits.Limits(app),
+        limits.Limits(Headers(app, site)),
         log_config=None,
         access_log=False,
         lifespan="off",

@@ -76,7 +76,8 @@ def _check_pay(ledger: Ledger, round_: Round, standings: dict[int, Standing]) ->
         return
     medians = median_scores(round_.authors, round_.scores, len(round_.committee))
     reward = ledger.rules["roundReward"]
-    verdicts, payouts = settle(medians, standings, reward, round_.by_weight, ledger.version)
+    workings = settle(medians, standings, reward, round_.by_weight, ledger.version)
+    verdicts, payouts = [one.verdict for one in workings], [one.payout for one in workings]
     if verdicts != round_.verdicts:
         yield "the verdicts do not follow from the revealed scores"
     if round_.model and payouts != round_.payouts:

@@ -1,6 +1,7 @@
-"""A whole audit."""
+"""A whole audit, from a chain's node or from an archive."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from node.api.views import provenance_of
 from node.audit.arithmetic import check_balances, check_rounds
@@ -9,15 +10,28 @@ from node.audit.report import Report
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger
 from node.charter import Charter, contract_rules
+from node.learning.task import built_in_task
 from node.modelfile import model_digest
 from node.vault import Vault
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.store import BlockStore
 
+if TYPE_CHECKING:
+    from node.audit.scores import ScoreAudit
 
-async def audit(
-    follower: Follower, store: BlockStore, key: bytes | None, model_file: Path | None
-) -> Report:
+
+class Brief(NamedTuple):
+    """What the auditor brings."""
+
+    key: bytes | None = None
+    model: Path | None = None
+    task: Path | None = None
+    """A folder whose code the auditor is willing to run."""
+    data: Path | None = None
+    scores: bool = True
+
+
+async def audit(follower: Follower, store: BlockStore, brief: Brief) -> Report:
     ledger = follower.ledger
     report = Report(
         chain_id=ledger.chain_id,
@@ -27,24 +41,53 @@ async def audit(
     )
     if not await follower.is_genuine():
         report.add("discrepancy", "the contract was not deployed from fedledger's code")
-    check_rounds(ledger, report)
     await check_balances(follower, report)
+    await check_record(ledger, await follower.token.read("decimals"), store, brief, report)
+    return report
+
+
+async def check_record(
+    ledger: Ledger, decimals: int, store: BlockStore, brief: Brief, report: Report
+) -> Charter | None:
+    """All that follows from the events and the blobs. Returns the charter, if it can be read."""
+    check_rounds(ledger, report)
+    report.findings.sort(key=lambda finding: finding.round is None)
     try:
-        vault = Vault(store.get(ledger.charter), key, store)
+        vault = Vault(store.get(ledger.charter), brief.key, store)
     except (BlockMissingError, BlockAlteredError) as error:
         report.add_unreadable("the charter", error, 0, ledger.charter)
-        return report
-    decimals = await follower.token.read("decimals")
+        return None
     settings = vault.charter.settings
     terms = (contract_rules(settings, decimals), settings.pay == "weight")
     if terms != (ledger.rules, ledger.pays_by_weight):
         report.add("discrepancy", "the contract's rules are not the charter's")
-    if model_file is not None:
-        _identify(model_file, vault.charter, ledger, report)
-    await BlobAudit(ledger, vault, report).run()
-    if key is None:
+    if brief.model is not None:
+        _identify(brief.model, vault.charter, ledger, report)
+    scores = _score_audit(ledger, vault.charter, brief, report)
+    await BlobAudit(ledger, vault, report, scores).run()
+    if scores is not None:
+        scores.conclude()
+    if brief.key is None:
         report.not_proved.append("that each model is its round's aggregate: that needs the key")
-    return report
+    return vault.charter
+
+
+def _score_audit(
+    ledger: Ledger, charter: Charter, brief: Brief, report: Report
+) -> "ScoreAudit | None":
+    """Only a built-in task runs without being named: its code is fedledger's own."""
+    folder = brief.task or built_in_task(charter.files)
+    if brief.key is None:
+        report.scores_not_proved("that needs the key")
+    elif not brief.scores:
+        report.scores_not_proved("this audit skipped them")
+    elif folder is None:
+        report.scores_not_proved("that runs the task's code, so read it and give it as --task")
+    else:
+        from node.audit.scores import ScoreAudit
+
+        return ScoreAudit.prepare(ledger, charter, folder, brief, report)
+    return None
 
 
 def _identify(path: Path, charter: Charter, ledger: Ledger, report: Report) -> None:

@@ -1,7 +1,8 @@
 """The checks on stored blobs: every block's hash and, with the key, every aggregate."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from node.audit.report import Report
 from node.chain.ledger import Ledger, ModelRecord, Round
@@ -11,38 +12,46 @@ from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.manifest import Manifest
 
+if TYPE_CHECKING:
+    from node.audit.scores import ScoreAudit
+
+_UNREADABLE = (BlockAlteredError, BlockMissingError, MalformedError)
+
 
 class BlobAudit:
-    def __init__(self, ledger: Ledger, vault: Vault, report: Report) -> None:
-        self._ledger, self._vault, self._report = ledger, vault, report
+    def __init__(
+        self, ledger: Ledger, vault: Vault, report: Report, scores: "ScoreAudit | None"
+    ) -> None:
+        self._ledger, self._vault, self._report, self._scores = ledger, vault, report, scores
 
     async def run(self) -> None:
         record = self._ledger.models[0]
         state = await self._model(record)
-        for round_ in self._ledger.attempts:
-            if round_.model is None:
-                for author in round_.authors if round_.sheets and round_.void else ():
-                    self._hashes(round_, author, required=False)
-                continue
+        for round_ in (one for one in self._ledger.attempts if one.sheets or one.model):
             if round_.base != record:
-                state = await self._model(round_.base)
+                record, state = round_.base, await self._model(round_.base)
             updates = await self._updates(round_, state)
-            record = round_.model
-            stored = await self._model(record)
-            rebuilt = self._rebuild(round_, record, state, updates) if state else None
-            state = stored or rebuilt
+            if state and self._scores:
+                self._scores.check(round_, state, updates)
+            stored = await self._model(round_.model) if round_.model else None
+            rebuilt = self._rebuild(round_, state, updates) if state else None
+            if round_.model:
+                record, state = round_.model, stored or rebuilt
 
     async def _updates(self, round_: Round, base: State | None) -> dict[int, Update]:
-        vault, updates = self._vault, {}
-        for verdict in round_.verdicts:
-            author = verdict.member
-            if base is None or not verdict.valid:
-                self._hashes(round_, author, required=verdict.valid)
-                continue
-            with self._reading(round_.number, round_.manifests[author], self._name(author)):
-                updates[author] = await vault.read_update(
-                    vault.stored, self._ledger, round_, author, base.model
-                )
+        """Only those behind a model need be there, and well formed."""
+        vault, updates, needed = self._vault, {}, set(round_.valid if round_.model else ())
+        for author, root in sorted(round_.manifests.items()):
+            name = f"the update of {self._ledger.members[author].address}"
+            reading = self._reading(round_.number, root, name, author in needed)
+            # The appeal's hearing has the same updates, and reports on them.
+            with reading if round_.appellant is None else suppress(*_UNREADABLE):
+                if base is None:
+                    self._read_blocks(root)
+                else:
+                    updates[author] = await vault.read_update(
+                        vault.stored, self._ledger, round_, author, base.model
+                    )
         return updates
 
     async def _model(self, record: ModelRecord) -> State | None:
@@ -54,39 +63,35 @@ class BlobAudit:
             self._read_blocks(record.cid)
         return None
 
-    def _rebuild(
-        self, round_: Round, record: ModelRecord, base: State, updates: dict[int, Update]
-    ) -> State | None:
-        if list(updates) != round_.valid:
+    def _rebuild(self, round_: Round, base: State, updates: dict[int, Update]) -> State | None:
+        """The round's true outcome, if that is its model. Names each seat that attested another."""
+        if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
         state = self._vault.aggregate_round(self._ledger, round_, base, updates)
-        blob, honest = self._vault.seal_model(round_.number, round_.base, state)
-        if honest == record:
-            self._report.checked["aggregates"] += 1
-            return state
-        attesters = ", ".join(self._ledger.addresses(record.attesters))
-        message = f"the model attested by {attesters} is not the aggregate, which is {blob.root}"
-        self._report.add("discrepancy", message, round_.number, record.cid)
-        return None
-
-    def _hashes(self, round_: Round, author: int, required: bool) -> None:
-        root = round_.manifests[author]
-        with self._reading(round_.number, root, self._name(author), required):
-            self._read_blocks(root)
+        _, honest = self._vault.seal_model(round_.number, round_.base, state)
+        attested = round_.attestations
+        for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):
+            seats = self._ledger.addresses(sorted(by for by in attested if attested[by] == wrong))
+            stood = round_.model and (round_.model.cid, round_.model.digest) == wrong
+            message = (
+                f"the model attested by {', '.join(seats)} is not the aggregate, which is "
+                f"{honest.cid}; it {'became' if stood else 'did not become'} the round's model"
+            )
+            self._report.add("discrepancy", message, round_.number, wrong[0])
+        if honest != round_.model:
+            return None
+        self._report.checked["aggregates"] += 1
+        return state
 
     def _read_blocks(self, root: Cid) -> None:
         for cid in Manifest.decode(self._vault.store.get(root)).shards:
             self._vault.store.get(cid)
 
-    def _name(self, author: int) -> str:
-        return f"the update of {self._ledger.members[author].address}"
-
     @contextmanager
     def _reading(self, number: int, root: Cid, what: str, required: bool = True) -> Iterator[None]:
-        """An update that the committee found invalid need not be there, or well formed."""
         try:
             yield
             self._report.checked["blobs"] += 1
-        except (BlockAlteredError, BlockMissingError, MalformedError) as error:
+        except _UNREADABLE as error:
             if required or isinstance(error, BlockAlteredError):
                 self._report.add_unreadable(what, error, number, root)

@@ -10,6 +10,22 @@ from p2p.errors import BlockMissingError
 
 Kind = Literal["discrepancy", "unchecked"]
 
+CONFIRM_HEAD = "that this is the chain everyone else sees: confirm the head hash with another node"
+_VERDICTS = {
+    "verified": "Verified.",
+    "discrepancy": "Not verified: the record does not hold up.",
+    "unchecked": "Not verified: some evidence is missing.",
+}
+_CLAIMS = {
+    "headers": "{} block headers lead to the head hash, and prove every event of the federation.",
+    "committees": "{} committees are those that their seeds draw, and kept to their commitments.",
+    "payouts": "{} payouts, with reputation and debt, follow from the revealed scores.",
+    "blobs": "{} stored updates and models hash to what the chain records.",
+    "aggregates": "{} models are, bit for bit, the aggregate of their round's accepted updates.",
+    "score sheets": "{} score sheets have the scores that the shared validation set gives.",
+    "task files": "{} files of the task are the ones that the federation agreed on.",
+}
+
 
 class Finding(BaseModel):
     kind: Kind
@@ -29,14 +45,17 @@ class Report(BaseModel):
     head_block: int
     head_hash: str
     checked: Counter[str] = Field(default_factory=Counter)
-    """How many committees, payouts, blobs and aggregates were found right."""
+    """How many of each kind of evidence were found right."""
+    head_confirmed_by: str | None = None
+    misreported: list[str] = []
+    """The seats whose shared-set scores were wrong."""
     findings: list[Finding] = []
     model: Provenance | None = None
     not_proved: list[str] = [
         "that hold-out scores were honest: the hold-outs never leave their members",
-        "that shared-set scores were honest: this audit does not recompute them",
+        "that a seat which reported an update as missing did not get it",
         "what any member trained on",
-        "that this is the chain everyone else sees: confirm the head hash with another node",
+        CONFIRM_HEAD,
     ]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -44,6 +63,18 @@ class Report(BaseModel):
     def result(self) -> Literal["verified", "discrepancy", "unchecked"]:
         kinds = {finding.kind for finding in self.findings}
         return "discrepancy" if "discrepancy" in kinds else "unchecked" if kinds else "verified"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def proved(self) -> list[str]:
+        return [claim.format(self.checked[k]) for k, claim in _CLAIMS.items() if self.checked[k]]
+
+    @property
+    def verdict(self) -> str:
+        return _VERDICTS[self.result]
+
+    def scores_not_proved(self, reason: str) -> None:
+        self.not_proved.insert(0, f"that shared-set scores were honest: {reason}")
 
     def add(self, kind: Kind, message: str, round_: int | None = None, blob: object = None) -> None:
         name = None if blob is None else str(blob)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from incentives.draw import appeal_seats
 from incentives.scores import Score, decode_scores
-from incentives.settlement import NEUTRAL, VERSION, Payout, Verdict
+from incentives.settlement import NEUTRAL, VERSION, Payout, Standing, Verdict
 from node.errors import ChainError
 from p2p.cid import DAG_CBOR, RAW, Cid
 
@@ -41,6 +41,16 @@ class Event(NamedTuple):
     block: int
     position: int
     """Of its transaction in the block."""
+    transaction: str
+
+
+class Entry(NamedTuple):
+    """What is kept of each event."""
+
+    name: str
+    member: int | None
+    round: int | None
+    block: int
     transaction: str
 
 
@@ -102,6 +112,8 @@ class Round:
     verdicts: list[Verdict] = field(default_factory=list)
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
     payouts: list[Payout] = field(default_factory=list)
+    standings: dict[int, Standing] = field(default_factory=dict)
+    """The authors', before their payouts."""
     model: ModelRecord | None = None
     appellant: int | None = None
     appeal_of: "Round | None" = None
@@ -158,7 +170,10 @@ class Ledger:
         self.due: set[int] = set()
         self.revert_voters: set[int] = set()
         self.budget = self.funded = 0
-        self.block, self.events = created.block, 1
+        self.block = created.block
+        self.log = [Entry(created.name, None, None, created.block, created.transaction)]
+        self.calls: dict[int, list[Entry]] = {}
+        """By round, the first event of each transaction."""
         self.roster_changes = self.appeals = 0
         self._entropy = 0
         self._eligible: Sequence[int] = ()
@@ -166,6 +181,10 @@ class Ledger:
     @property
     def round(self) -> Round:
         return self.attempts[-1]
+
+    @property
+    def events(self) -> int:
+        return len(self.log)
 
     @property
     def attempt(self) -> int:
@@ -190,7 +209,7 @@ class Ledger:
         return [self.members[member].weight for member in members]
 
     def apply(self, event: Event) -> None:
-        self.events += 1
+        self._note(event)
         if self.phase in (Phase.SETUP, Phase.SUBMIT) and event.name in ("Drawn", "PhaseOpened"):
             self._eligible = [
                 member.id for member in self.members if member.status is Status.ACTIVE
@@ -205,6 +224,16 @@ class Ledger:
             self._apply_to_member(event, self.members[event.fields["member"]])
         else:
             self._apply_to_federation(event)
+
+    def _note(self, event: Event) -> None:
+        running = self.attempts and self.phase is not Phase.ENDED
+        number = event.fields.get("round", self.round.number if running else None)
+        entry = Entry(
+            event.name, event.fields.get("member"), number, event.block, event.transaction
+        )
+        if number and entry.transaction != self.log[-1].transaction:
+            self.calls.setdefault(number, []).append(entry)
+        self.log.append(entry)
 
     def _apply_to_member(self, event: Event, member: Member) -> None:
         fields, before = event.fields, (member.status, member.url)
@@ -295,6 +324,8 @@ class Ledger:
         round_.payouts = [Payout(**payout) for payout in event.fields["payouts"]]
         for payout in round_.payouts:
             member = self.members[payout.member]
+            before = (member.weight, member.reputation, member.debt, member.rewards)
+            round_.standings[member.id] = Standing(*before)
             member.reputation, member.debt = payout.reputation, payout.debt
             member.rewards += payout.reward
             member.history.append((round_.number, payout))

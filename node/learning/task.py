@@ -4,8 +4,9 @@ import hashlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,20 +31,28 @@ def find_task(name: str | Path) -> Path:
 
 
 def task_files(folder: Path) -> dict[str, str]:
-    """SHA-256 of the folder's top-level Python files and of everything under `assets/`.
-
-    Line endings of code do not count, so that a checkout on another system is the same task.
-    """
-    hashes = {
-        path.name: hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-        for path in folder.glob("[!.]*.py")
-    }
-    for path in (folder / "assets").rglob("*"):
+    """The hashes of the folder's top-level Python files and of everything under `assets/`."""
+    hashes = {}
+    for path in (*folder.glob("[!.]*.py"), *(folder / "assets").rglob("*")):
         relative = path.relative_to(folder)
-        if path.is_file() and not any(part.startswith((".", "__")) for part in relative.parts):
+        hidden = relative.parts[1:] and any(p.startswith((".", "__")) for p in relative.parts)
+        if path.is_file() and not hidden:
             with path.open("rb") as file:
-                hashes[relative.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+                pieces = iter(partial(file.read, 1 << 20), b"")
+                hashes[relative.as_posix()] = file_hash(relative.as_posix(), pieces)
     return dict(sorted(hashes.items()))
+
+
+def file_hash(name: str, pieces: Iterable[bytes]) -> str:
+    """Line endings of code do not count, so that a checkout on another system is the same task."""
+    hasher = hashlib.sha256()
+    for piece in pieces if "/" in name else [b"".join(pieces).replace(b"\r\n", b"\n")]:
+        hasher.update(piece)
+    return hasher.hexdigest()
+
+
+def built_in_task(files: Mapping[str, str]) -> Path | None:
+    return next((folder for folder in _BUILT_IN.values() if task_files(folder) == files), None)
 
 
 class Task:

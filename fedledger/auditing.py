@@ -1,0 +1,63 @@
+"""Audits, from Python."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+from fedledger.blocking import wait_for
+from node.audit.auditor import Brief
+from node.audit.report import Report
+from node.errors import ConfigError
+from node.learning.task import find_task
+from p2p.manifest import KEY_BYTES
+
+Place = str | Path | None
+
+
+def audit_archive(
+    archive: str | Path,
+    model: Place = None,
+    *,
+    key: bytes | Place = None,
+    rpc: str | None = None,
+    task: Place = None,
+    data: Place = None,
+    scores: bool = True,
+    report: Place = None,
+) -> Report:
+    """`key` is the federation's, or its file. With `rpc`, that node confirms the head hash."""
+    from node.audit import offline
+
+    if isinstance(key, str | Path):
+        if Path(key).stat().st_size != KEY_BYTES:
+            raise ConfigError(f"{key} is not a federation.key; for a keystore, give --invite too")
+        key = Path(key).read_bytes()
+
+    async def run(brief: Brief) -> Report:
+        return await offline.audit_archive(Path(archive), brief, rpc)
+
+    return run_audit(run, key, model, task, data, scores, report)
+
+
+def run_audit(
+    run: Callable[[Brief], Coroutine[Any, Any, Report]],
+    key: bytes | None,
+    model: Place,
+    task: Place,
+    data: Place,
+    scores: bool,
+    page: Place,
+) -> Report:
+    from node.audit.page import check_page_path, write_page
+
+    if page is not None:
+        check_page_path(Path(page))
+    folder = None if task is None else find_task(task)
+    report = wait_for(run(Brief(key, _path(model), folder, _path(data), scores)))
+    if page is not None:
+        write_page(report, Path(page))
+    return report
+
+
+def _path(place: Place) -> Path | None:
+    return None if place is None else Path(place)

@@ -1,0 +1,30 @@
+// Numbers and names as the pages show them.
+
+import { known } from "./api.js";
+
+const figure = (digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }).format;
+export const whole = figure(0);
+export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+export const fixed = (value, digits = 3) => (value === null ? "–" : value.toFixed(digits));
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const bytes = (count) => (count === null ? "–" : `${figure(1)(count / 1e6)} MB`);
+
+export const inTokens = (units) => Number(units) / 10 ** known.decimals;
+export const tokens = new Intl.NumberFormat("en", {
+  maximumFractionDigits: 2,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
+}).format;
+export const amount = (units) => tokens(inTokens(units));
+
+export const short = (hash) => `${hash.slice(0, 8)}…${hash.slice(-4)}`;
+export const nameOf = (address) => known.names.get(address)?.trim() || short(address);
+
+export const REJECTIONS = {
+  missing: "Most seats did not get a well-formed update in time.",
+  stale: "It held nothing beyond earlier updates, earlier steps and noise.",
+  twin: "It differed from another member's update only by noise.",
+  memorised: "It was trained on the shared validation set.",
+  foreign: "It answers strongly to inputs unlike any in the shared set, as a backdoor does.",
+  reputation: "The member's reputation was too low.",
+};

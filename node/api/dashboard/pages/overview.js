@@ -1,0 +1,61 @@
+import { get, known } from "../api.js";
+import { chart, colour, line } from "../charts.js";
+import { card, code, columns, facts, figures, h, link, memberList, note, tokenForm } from "../dom.js";
+import { amount, compact, fixed, percent, short } from "../format.js";
+
+const SHOWN_ROUNDS = 1000;
+const SOURCES = { test: "on the devnet's test data", holdout: "on this member's hold-out" };
+
+export default async function overview() {
+  const federation = known.federation;
+  const curve = await get("curve", { from_round: Math.max(federation.round - SHOWN_ROUNDS, 0) });
+  const column = (name) => curve.rounds.map((point) => point[name]);
+  const accuracy = column("accuracy").findLast((value) => value !== null) ?? null;
+  const gas = column("gas").filter((value) => value !== null);
+  return [
+    h("h1", {}, "Overview"),
+    figures(
+      ["Round", `${federation.round} of ${federation.rounds}`, federation.ending ? `ended: ${federation.ending}` : `${federation.phase} phase`],
+      ["Accuracy", fixed(accuracy), SOURCES[curve.source] ?? "not measured here"],
+      ["Budget left", amount(federation.budget), `of ${amount(federation.funded)} tokens`],
+      ["Gas, last round", gas.length ? compact(gas.at(-1)) : "–", `${compact(gas.reduce((a, b) => a + b, 0))} in ${gas.length} rounds`],
+      ["Members", String(federation.members), `${federation.seats} seats`],
+    ),
+    columns(
+      card("Learning curve", learningCurve(curve.source, column)),
+      card("Gas a round", chart("Gas of each round", [{ type: "bar", x: column("round"), y: column("gas") }])),
+    ),
+    columns(card("Now", now(federation)), card("Federation", identity(federation))),
+  ];
+}
+
+function learningCurve(source, column) {
+  if (source === "withheld") return tokenForm("see accuracy and loss");
+  if (source === "none") return note("Accuracy is not on the chain. A devnet or a member's node measures it, once a round has settled.");
+  return chart(
+    "Accuracy and loss after each round",
+    [line("accuracy", column("round"), column("accuracy")), line("loss (right axis)", column("round"), column("loss"), { yaxis: "y2" })],
+    { yaxis2: { overlaying: "y", side: "right", showgrid: false, zeroline: false, automargin: true, fixedrange: true, tickmode: "auto", color: colour("muted") } },
+  );
+}
+
+function now({ ending, phase, deadline, waiting_for, committee, round, model }) {
+  return facts(
+    ["Phase", ending ? `ended (${ending})` : phase],
+    !ending && ["Waiting for", phase === "setup" ? "members to join" : memberList(waiting_for)],
+    deadline && ["Deadline", new Date(1000 * deadline).toLocaleString()],
+    committee.length && ["Committee", memberList(committee)],
+    round && ["Round", link(`rounds/${round}`, String(round))],
+    ["Model", link("models", code(short(model)))],
+  );
+}
+
+function identity({ address, chain_id, block, owner, round_reward, odds }) {
+  return facts(
+    ["Contract", code(address)],
+    ["Chain", `${chain_id}, at block ${block}`],
+    ["Owner", code(owner)],
+    ["A round pays", `up to ${amount(round_reward)} tokens`],
+    ...odds.map((one) => [`If ${one.hostile} collude`, `they capture ${percent(one.capture)} of rounds`]),
+  );
+}

@@ -1,0 +1,62 @@
+"""Models: where they came from, their bytes, and the audit."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Response
+
+from node.api import views
+from node.api.routes.parameters import TOKEN_OPTIONAL, SiteOf, Trusted, problems, unauthorised
+from node.api.views.lineage import model_named
+from node.audit.report import Report
+from node.errors import ConfigError
+from node.export import model_file
+from p2p.errors import BlockMissingError
+
+router = APIRouter(tags=["models"], responses=problems(404))
+
+ModelCid = Annotated[str, Path(pattern="^(bafyrei[a-h][a-z2-7]{51}|BAFYREI[A-H][A-Z2-7]{51})$")]
+
+
+class FileResponse(Response):
+    media_type = "application/octet-stream"
+
+
+async def _require_token(trusted: Trusted) -> None:
+    if not trusted:
+        raise unauthorised("a model is behind the federation's key")
+
+
+@router.get("/models/{cid}/provenance")
+async def provenance(site: SiteOf, cid: ModelCid) -> views.Provenance:
+    return views.provenance(site.ledger, cid)
+
+
+@router.get(
+    "/models/{cid}/file",
+    dependencies=[Depends(_require_token)],
+    response_class=FileResponse,
+    responses=problems(401),
+)
+async def download(site: SiteOf, cid: ModelCid) -> FileResponse:
+    """The state dict as safetensors, just as `fedledger export` writes it."""
+    ledger, record = site.ledger, model_named(site.ledger, cid)
+    try:
+        store = await asyncio.to_thread(site.open_store)
+        data = await asyncio.to_thread(asyncio.run, model_file(ledger, site.home, store, record))
+    except (BlockMissingError, ConfigError) as error:
+        raise HTTPException(404, str(error)) from None
+    name = f'attachment; filename="round-{record.round}.safetensors"'
+    return FileResponse(data, headers={"Content-Disposition": name})
+
+
+@router.get("/audit", responses=problems(401), openapi_extra=TOKEN_OPTIONAL)
+async def audit(site: SiteOf, trusted: Trusted) -> Report:
+    """As `fedledger audit --no-scores`. Without the token, only what needs no key."""
+    report = await site.audit(with_key=trusted)
+    if trusted:
+        return report
+    # A store's errors name this machine's folders and addresses.
+    hidden = {"message": "it is missing or damaged in this server's store"}
+    findings = [one.model_copy(update=hidden) if one.blob else one for one in report.findings]
+    return report.model_copy(update={"findings": findings})

@@ -1,0 +1,107 @@
+"""Ethereum blocks in their consensus encoding, from which events can be proved with no node.
+
+Each header names its parent's hash, so the last one's hash vouches for them all. A header's
+bloom filter shows whether the block may hold events of the federation, so none can be left out.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import msgspec
+import rlp
+from eth_bloom.bloom import BloomFilter
+from eth_utils.crypto import keccak
+from trie.hexary import HexaryTrie
+
+from node.chain.abi import federation_abi
+from node.chain.ledger import Event
+from node.chain.rpc import Rpc, unhex
+from node.errors import ChainError
+from p2p.errors import MalformedError
+
+_HEADER = (
+    *("parentHash", "sha3Uncles", "miner", "stateRoot", "transactionsRoot", "receiptsRoot"),
+    *("logsBloom", "difficulty", "number", "gasLimit", "gasUsed", "timestamp", "extraData"),
+    *("mixHash", "nonce", "baseFeePerGas", "withdrawalsRoot", "blobGasUsed", "excessBlobGas"),
+    *("parentBeaconBlockRoot", "requestsHash"),
+)
+_NUMBERS = {*_HEADER[7:12], "baseFeePerGas", "blobGasUsed", "excessBlobGas"}
+_CREATION_FIELDS = {0: (3, 5), 1: (4, 6), 2: (5, 7)}
+"""By a transaction's type, the places of its recipient and its data."""
+
+
+class Block(msgspec.Struct, array_like=True, frozen=True):
+    header: bytes
+    receipts: list[bytes] = []
+    transactions: list[bytes] = []
+
+    @classmethod
+    async def fetch(cls, rpc: Rpc, number: int, contract: bytes, transactions: bool) -> Self:
+        found = await rpc.block(number)
+        fields = ((name, found[name]) for name in _HEADER if found.get(name) is not None)
+        header = rlp.encode([int(v, 16) if name in _NUMBERS else unhex(v) for name, v in fields])
+        if keccak(header) != unhex(found["hash"]):
+            raise ChainError(
+                f"block {number} does not hash as an Ethereum block does, so this chain cannot "
+                "be archived; keep a node of it, and audit with --rpc"
+            )
+        if contract not in BloomFilter(int(found["logsBloom"], 16)):
+            return cls(header)
+        receipts = await rpc("eth_getBlockReceipts", hex(number))
+        wanted = found["transactions"] if transactions else ()
+        raw = [unhex(await rpc("eth_getRawTransactionByHash", digest)) for digest in wanted]
+        return cls(header, list(map(_encode_receipt, receipts)), raw)
+
+    @property
+    def hash(self) -> bytes:
+        return keccak(self.header)
+
+    def events(self, number: int, parent: bytes | None, contract: bytes) -> Iterator[Event]:
+        """The contract's, once the block is shown to be whole and to follow `parent`."""
+        header = dict(zip(_HEADER, rlp.decode(self.header), strict=False))
+        if (own := int.from_bytes(header["number"])) != number:
+            raise MalformedError(f"block {own} stands in its place")
+        if parent not in (None, header["parentHash"]):
+            raise MalformedError("its header does not follow the one before; either was altered")
+        if self.transactions and _root(self.transactions) != header["transactionsRoot"]:
+            raise MalformedError("its transactions are not those that its header commits to")
+        due = self.receipts or contract in BloomFilter(int.from_bytes(header["logsBloom"]))
+        if due and _root(self.receipts) != header["receiptsRoot"]:
+            raise MalformedError(
+                "its receipts are not those that its header commits to; "
+                "an event was altered, added or dropped"
+            )
+        for position, receipt in enumerate(self.receipts):
+            digest = "0x" + keccak(self.transactions[position]).hex() if self.transactions else ""
+            for address, topics, data in _open_envelope(receipt)[1][3]:
+                if address == contract:
+                    name, fields = federation_abi().decode_event(topics[0], data)
+                    yield Event(name, fields, number, position, digest)
+
+    def creation_code(self, position: int) -> bytes:
+        """Empty unless that transaction deploys a contract."""
+        kind, fields = _open_envelope(self.transactions[position])
+        recipient, data = _CREATION_FIELDS[kind]
+        return b"" if fields[recipient] else bytes(fields[data])
+
+
+def _encode_receipt(receipt: dict[str, Any]) -> bytes:
+    logs = [
+        [unhex(log["address"]), list(map(unhex, log["topics"])), unhex(log["data"])]
+        for log in receipt["logs"]
+    ]
+    numbers = (int(receipt[name], 16) for name in ("status", "cumulativeGasUsed"))
+    body: bytes = rlp.encode([*numbers, unhex(receipt["logsBloom"]), logs])
+    return bytes([kind]) + body if (kind := int(receipt.get("type") or "0", 16)) else body
+
+
+def _open_envelope(data: bytes) -> tuple[int, list[Any]]:
+    """EIP-2718: a first byte below 0x80 is a type."""
+    return (data[0], rlp.decode(data[1:])) if data[0] < 0x80 else (0, rlp.decode(data))
+
+
+def _root(items: Sequence[bytes]) -> bytes:
+    tree = HexaryTrie({})
+    for index, item in enumerate(items):
+        tree[rlp.encode(index)] = item
+    return bytes(tree.root_hash)

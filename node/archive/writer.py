@@ -1,0 +1,105 @@
+"""Writes a federation's evidence to one zip file. Neither its key nor any URL goes in."""
+
+import asyncio
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from node.archive.evidence import Block
+from node.archive.reader import BLOCKS, CHAIN, INDEX, LENGTH, TASK, Archive, BrokenChainError, Index
+from node.chain.follower import Follower
+from node.chain.ledger import Ledger
+from node.chain.rpc import unhex
+from node.charter import Charter
+from node.errors import ChainError, ConfigError
+from p2p.car import write_car
+from p2p.cid import Cid
+from p2p.errors import BlockMissingError, MalformedError
+from p2p.files import atomically
+from p2p.manifest import Manifest
+from p2p.store import BlockStore
+
+PARALLEL_BLOCKS = 16
+
+
+async def write_archive(follower: Follower, store: BlockStore, task: Path, out: Path) -> Index:
+    ledger = follower.ledger
+    charter = Charter.decode(store.get(ledger.charter))
+    charter.check_task(task)
+    if out.exists():
+        raise ConfigError(f"{out} already exists and is kept; name a new --archive")
+    if not out.parent.is_dir():
+        raise ConfigError(f"cannot write {out}: no such folder")
+    head = ledger.log[-1].block
+    index = Index(
+        chain_id=ledger.chain_id,
+        contract=ledger.address,
+        decimals=await follower.token.read("decimals"),
+        first_block=ledger.created.block,
+        head_block=head,
+        head_hash=(await follower.rpc.block(head))["hash"],
+    )
+    with atomically(out) as file:
+        with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+            archive.writestr(INDEX, index.model_dump_json(indent=2))
+            with archive.open(BLOCKS, "w", force_zip64=True) as car:
+                blobs = dict(_blobs(ledger, store))
+                cids = dict.fromkeys(cid for blocks in blobs.values() for cid in blocks)
+                write_car(car, list(blobs), ((cid, _block(store, cid)) for cid in cids))
+            with archive.open(CHAIN, "w", force_zip64=True) as chain:
+                await _write_chain(follower, head, chain)
+            for name in charter.files:
+                archive.write(task / name, TASK + name)
+        _check(Archive(out, file), ledger)
+    return index
+
+
+def _blobs(ledger: Ledger, store: BlockStore) -> Iterator[tuple[Cid, list[Cid]]]:
+    """Each root with its blocks. An update that no model needed is kept if it is all there."""
+    yield ledger.charter, [ledger.charter]
+    needed = [round_.manifests[author] for round_ in ledger.settled for author in round_.valid]
+    for root in (roots := dict.fromkeys([*(record.cid for record in ledger.models), *needed])):
+        yield root, [root, *Manifest.decode(_block(store, root)).shards]
+    scored = (root for one in ledger.attempts if one.sheets for root in one.manifests.values())
+    for root in dict.fromkeys(root for root in scored if root not in roots):
+        with suppress(BlockMissingError, MalformedError):
+            shards = Manifest.decode(store.get(root)).shards
+            for cid in shards:
+                store.get(cid)
+            yield root, [root, *shards]
+
+
+def _block(store: BlockStore, cid: Cid) -> bytes:
+    try:
+        return store.get(cid)
+    except BlockMissingError as error:
+        raise BlockMissingError(
+            f"the archive would be incomplete: {error}. A member keeps only the rounds in which "
+            "it held a seat; give --ipfs, with a Kubo that reaches the others'"
+        ) from None
+
+
+async def _write_chain(follower: Follower, head: int, file: IO[bytes]) -> None:
+    ledger, contract = follower.ledger, unhex(follower.ledger.address)
+    cited = {entry.block for entry in ledger.log if entry.name in ("Created", "Settled")}
+    numbers = range(ledger.created.block, head + 1)
+    for start in range(0, len(numbers), PARALLEL_BLOCKS):
+        batch = numbers[start : start + PARALLEL_BLOCKS]
+        fetches = (Block.fetch(follower.rpc, number, contract, number in cited) for number in batch)
+        for record in map(msgspec.msgpack.encode, await asyncio.gather(*fetches)):
+            file.write(LENGTH.pack(len(record)) + record)
+
+
+def _check(archive: Archive, ledger: Ledger) -> None:
+    try:
+        if archive.ledger().events != ledger.events:
+            raise BrokenChainError("its events differ", None)
+    except BrokenChainError as error:
+        raise ChainError(
+            f"the chain's blocks do not prove its events ({error}). It was reorganised "
+            "meanwhile, or does not encode receipts as Ethereum does; nothing was written"
+        ) from None

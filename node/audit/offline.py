@@ -1,0 +1,53 @@
+"""An audit of an archive, which needs no member and no chain node."""
+
+from pathlib import Path
+
+from node.archive.reader import Archive, BrokenChainError
+from node.audit.auditor import Brief, check_record
+from node.audit.report import CONFIRM_HEAD, Report
+from node.chain.rpc import Rpc
+from node.charter import Charter
+from node.learning.task import file_hash
+
+
+async def audit_archive(path: Path, brief: Brief, rpc: str | None) -> Report:
+    with Archive.open(path) as archive:
+        index = archive.index
+        report = Report(**index.model_dump())
+        if rpc is not None:
+            await _confirm_head(rpc, report)
+        try:
+            ledger = archive.ledger()
+        except BrokenChainError as error:
+            report.add("discrepancy", str(error), error.round)
+            return report
+        report.checked["headers"] = index.head_block - index.first_block + 1
+        if charter := await check_record(ledger, index.decimals, archive.store, brief, report):
+            _check_task(archive, charter, report)
+    report.not_proved.append("that the contract held what it owed, or anything after this block")
+    return report
+
+
+async def _confirm_head(url: str, report: Report) -> None:
+    async with Rpc(url) as rpc:
+        block = await rpc("eth_getBlockByNumber", hex(report.head_block), False)
+    if rpc.chain_id != report.chain_id:
+        report.add("unchecked", f"{rpc.name} serves chain {rpc.chain_id}, not {report.chain_id}")
+    elif block is None:
+        report.add("unchecked", f"{rpc.name} has no block {report.head_block}")
+    elif block["hash"] != report.head_hash:
+        message = f"block {report.head_block} is {block['hash']} at {rpc.name}, not the archive's"
+        report.add("discrepancy", message)
+    else:
+        report.head_confirmed_by = rpc.name
+        report.not_proved.remove(CONFIRM_HEAD)
+
+
+def _check_task(archive: Archive, charter: Charter, report: Report) -> None:
+    for name, expected in charter.files.items():
+        if (pieces := archive.task_file(name)) is None:
+            report.add("unchecked", f"the archive lacks the task's file {name!r}")
+        elif file_hash(name, pieces) != expected:
+            report.add("discrepancy", f"the task's file {name!r} is not the charter's")
+        else:
+            report.checked["task files"] += 1

@@ -1,0 +1,92 @@
+"""Recomputes what each seat should have said of the shared set."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from incentives.appeal import TOLERANCE
+from incentives.scores import FULL, Mark, Score, decode_marks
+from node.audit.report import Report
+from node.chain.ledger import Ledger, Round
+from node.charter import Charter
+from node.errors import DataError
+from node.learning.codec import State, Update
+from node.learning.data import Holdings, load_shared
+from node.learning.learner import Learner
+
+if TYPE_CHECKING:
+    from node.audit.auditor import Brief
+
+
+class ScoreAudit:
+    def __init__(self, ledger: Ledger, learner: Learner, report: Report, named: bool) -> None:
+        self._ledger, self._learner, self._report, self._named = ledger, learner, report, named
+        self._right = self._skipped = 0
+        self._wrong: list[tuple[Round, str, str]] = []
+
+    @classmethod
+    def prepare(
+        cls, ledger: Ledger, charter: Charter, folder: Path, brief: "Brief", report: Report
+    ) -> Self | None:
+        network, named = charter.rebuild(folder), bool(brief.task or brief.data)
+        try:
+            shared = load_shared(network.task, brief.data)
+        except DataError as error:
+            if named:
+                raise
+            report.scores_not_proved(str(error))
+            return None
+        if shared is None:
+            report.scores_not_proved("the task has no shared set")
+            return None
+        holdings = Holdings(shared, shared.take(np.arange(min(len(shared), 2))), shared)
+        return cls(ledger, Learner(network, charter.settings, holdings), report, named)
+
+    def check(self, round_: Round, base: State, updates: Mapping[int, Update]) -> None:
+        """A seat is held to the updates that it says it got."""
+        expected: dict[tuple[int, ...], list[Mark]] = {}
+        for seat, sheet in round_.sheets.items():
+            pairs = zip(round_.authors, decode_marks(sheet), strict=False)
+            marks = {author: mark for author, mark in pairs if mark is not None}
+            if not marks.keys() <= updates.keys():
+                self._skipped += 1
+                continue
+            if (got := tuple(marks)) not in expected:
+                chosen = [updates[author] for author in got]
+                expected[got] = self._learner.judge(base, chosen, self._ledger.weights(got))
+            if fault := _fault(list(marks.values()), expected[got]):
+                self._wrong.append((round_, self._ledger.members[seat].address, fault))
+            elif marks:
+                self._right += 1
+
+    def conclude(self) -> None:
+        """Nobody is accused unless some seat agrees that this is the federation's shared set."""
+        report = self._report
+        if self._wrong and not self._right:
+            cause = "no seat's scores fit this shared set; give the federation's as --data"
+            report.scores_not_proved(cause)
+            if self._named:
+                report.add("unchecked", cause)
+            return
+        report.checked["score sheets"] = self._right
+        if self._skipped:
+            report.scores_not_proved(f"{self._skipped} sheets score updates that are not at hand")
+        for round_, address, fault in self._wrong:
+            hearing = "; the round was appealed" if round_.appellant is not None else ""
+            report.add("discrepancy", f"{address} misreported: {fault}{hearing}", round_.number)
+        report.misreported = sorted({address for _, address, _ in self._wrong})
+
+
+def _fault(given: Sequence[Mark], expected: Sequence[Mark]) -> str | None:
+    gap = 0
+    for said, true in zip(given, expected, strict=True):
+        if isinstance(said, Score) and isinstance(true, Score):
+            gap += abs(said.shared - true.shared)
+        elif isinstance(said, Score) or isinstance(true, Score):
+            return "it refused other updates than the screens do"
+    # Twice what makes a seat appeal: an accusation needs more room for rounding.
+    if gap > 2 * TOLERANCE * FULL:
+        return f"its shared-set scores are off by {gap / FULL:.0%} of a round's points"
+    return None
