@@ -40,7 +40,7 @@ attacks: .venv/installed-dev contracts/node_modules/.package-lock.json
 	$(PYTHON) -m venv .tools/slither
 	.tools/slither/bin/pip install -q slither-analyzer==0.11.6
 
-# Kubo and Fashion-MNIST. A test that lacks one is skipped, or fails under CI.
+# Kubo, Fashion-MNIST and Chromium. A test that lacks one is skipped, or fails under CI.
 tools:
 	@mkdir -p .tools
 	@command -v ipfs >/dev/null || test -x .tools/kubo/bin/ipfs || test -z "$(CONDA)" \
@@ -48,6 +48,8 @@ tools:
 	@test -d /$(FASHION) || test -d .tools/$(FASHION) || ! command -v apt-get >/dev/null \
 		|| (cd .tools && { test $$(id -u) != 0 || apt-get update -qq; } \
 			&& apt-get download dataset-fashion-mnist && dpkg -x dataset-fashion-mnist*.deb .)
+	@command -v chromium >/dev/null || test $$(id -u) != 0 || ! command -v apt-get >/dev/null \
+		|| (apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium >/dev/null)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

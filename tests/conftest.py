@@ -12,7 +12,7 @@ import fedledger  # noqa: F401  It chooses the Keccak library.
 
 pytest.register_assert_rewrite("support", "scripted")
 
-from support import ROOT, Kubo, devnet  # noqa: E402
+from support import ROOT, Kubo, devnet, serving  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,6 +40,14 @@ def default_run(tmp_path_factory, worker_id):
 @pytest.fixture
 def run_copy(default_run, tmp_path):
     return Path(shutil.copytree(default_run, tmp_path / "run"))
+
+
+@pytest.fixture(scope="session")
+def served(default_run, tmp_path_factory):
+    """`fedledger serve` on a copy of the default run. Tests must not change it."""
+    copy = shutil.copytree(default_run, tmp_path_factory.mktemp("served") / "run")
+    with serving(copy) as server:
+        yield server
 
 
 @pytest.fixture

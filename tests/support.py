@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 from web3 import Web3
 
 from node.chain.abi import federation_abi, token_abi
@@ -96,6 +98,26 @@ def anvil(*options):
     with running(anvil_program(), "--port", port, "--silent", *options):
         eventually(lambda: is_listening(port))
         yield f"http://127.0.0.1:{port}"
+
+
+class Server:
+    def __init__(self, url, chain, run, process, log):
+        self.url, self.chain, self.process, self.log = url, chain, process, log
+        self.secret = (run / "api.token").read_text()
+        self.token = {"Authorization": f"Bearer {self.secret}"}
+
+    def get(self, path, **options):
+        return requests.get(self.url + path, **options)
+
+
+@contextmanager
+def serving(run):
+    log = run.with_name(f"{run.name}.serve.log")
+    with running(FEDLEDGER, "serve", "--dir", run, "--port", 0, log=log) as process:
+        found = eventually(
+            lambda: re.search(r"Dashboard: (\S+)/\n.*\nChain: (\S+)\n", log.read_text())
+        )
+        yield Server(*found.groups(), run, process, log)
 
 
 class Kubo:

@@ -55,7 +55,8 @@ def bump_last_word(_, log):
 def test_an_untouched_run_verifies_every_aggregate_and_payout(default_run):
     report = json.loads(cli("audit", "--dir", default_run, "--json").stdout)
     assert report["result"] == "verified"
-    assert report["checked"] == {"committees": 10, "payouts": 80, "blobs": 91, "aggregates": 10}
+    counts = {"committees": 10, "payouts": 80, "blobs": 91, "aggregates": 10, "score sheets": 50}
+    assert report["checked"] == counts
 
 
 def test_without_the_key_all_but_the_aggregates_is_checked(run_copy, tmp_path):
@@ -72,16 +73,20 @@ def test_an_altered_or_lost_block_is_found_with_its_round_and_blob(run_copy, kin
     root, files = blob_of_round_3(run_copy, kind)
     for damage, result in ((flip_a_bit, "discrepancy"), (lambda path: path.unlink(), "unchecked")):
         damage(files[block])
-        report = Federation.open(run_copy).audit()
+        report = Federation.open(run_copy).audit(scores=False)
         assert [(one.kind, one.round, one.blob) for one in report.findings] == [(result, 3, root)]
 
 
 def test_exit_statuses(run_copy, tmp_path):
     root, files = blob_of_round_3(run_copy, "update")
     flip_a_bit(files["shard"])
-    assert f"round 3, blob {root}" in cli("audit", "--dir", run_copy, status=1).stdout
+    assert (
+        f"round 3, blob {root}" in cli("audit", "--dir", run_copy, "--no-scores", status=1).stdout
+    )
     files["shard"].unlink()
-    assert f"round 3, blob {root}" in cli("audit", "--dir", run_copy, status=2).stdout
+    assert (
+        f"round 3, blob {root}" in cli("audit", "--dir", run_copy, "--no-scores", status=2).stdout
+    )
     assert "holds no federation" in cli("audit", "--dir", tmp_path / "nowhere", status=2).stderr
 
 
@@ -90,16 +95,19 @@ def test_a_model_file_is_traced_to_its_round_or_refused(default_run, tmp_path):
     federation.export(path, round=7)
     tensors = load_file(path)
     save_file(dict(reversed(tensors.items())), path)
-    assert "model of round 7" in cli("audit", "--dir", default_run, "--model", path).stdout
+    assert (
+        "model of round 7"
+        in cli("audit", "--dir", default_run, "--no-scores", "--model", path).stdout
+    )
     tensors["0.bias"][0] += 1e-6
     save_file(tensors, path)
     assert (
         "not a model of this federation"
-        in cli("audit", "--dir", default_run, "--model", path, status=1).stdout
+        in cli("audit", "--dir", default_run, "--no-scores", "--model", path, status=1).stdout
     )
     for content in (b"", b"not tensors at all"):
         path.write_bytes(content)
-        assert federation.audit(path).result == "discrepancy"
+        assert federation.audit(path, scores=False).result == "discrepancy"
 
 
 @pytest.mark.parametrize(
@@ -113,7 +121,7 @@ def test_a_model_file_is_traced_to_its_round_or_refused(default_run, tmp_path):
 )
 def test_an_altered_event_is_found(run_copy, event, message):
     rewrite_event(run_copy, event, bump_last_word)
-    finding = Federation.open(run_copy).audit().findings[0]
+    finding = Federation.open(run_copy).audit(scores=False).findings[0]
     assert (finding.kind, finding.round) == ("discrepancy", 1)
     assert message in finding.message
 
@@ -121,7 +129,7 @@ def test_an_altered_event_is_found(run_copy, event, message):
 def test_a_dropped_event_is_found(run_copy):
     rewrite_event(run_copy, "Settled", lambda logs, log: logs.remove(log))
     with pytest.raises(FedledgerError, match="events that the contract counts"):
-        Federation.open(run_copy).audit()
+        Federation.open(run_copy).audit(scores=False)
 
 
 def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):

@@ -72,7 +72,10 @@ def test_fashion_mnist_with_and_without_misbehaviour(tmp_path):
     assert share_of(hostile, "sign-flip", "free-ride") < 0.02
     assert [round_["updates"] for round_ in hostile["rounds"]] == [10] + [9] * 9
     assert hostile["peers"][-1]["status"] == "dormant"
-    cli("audit", "--dir", tmp_path / "hostile")
+    assert (
+        "score sheets"
+        in cli("audit", "--dir", tmp_path / "hostile", "--data", fashion_folder()).stdout
+    )
 
 
 def test_label_flippers_are_not_paid_and_the_python_api_runs_a_devnet(tmp_path):
@@ -88,7 +91,11 @@ def test_anvil_and_kubo_give_the_same_cids_as_the_built_in_chain_and_store(tmp_p
     with anvil() as url:
         outside = devnet(tmp_path / "outside", *options, "--rpc", url, "--ipfs", kubo.url)
         kubo("repo", "gc")
-        cli("audit", "--dir", tmp_path / "outside")
+        archive = tmp_path / "run.zip"
+        cli("export", "--dir", tmp_path / "outside", "--archive", archive)
+        audited = cli("audit", "--archive", archive, "--dir", tmp_path / "outside", "--rpc", url)
+        assert f"confirmed by {url}" in audited.stdout
+        assert "2 aggregates" in audited.stdout
     assert models(outside) == models(devnet(tmp_path / "inside", *options))
     assert not any((tmp_path / "outside" / "blocks").iterdir())
 

@@ -25,6 +25,7 @@ from support import (
     eventually,
     free_port,
     give_coins,
+    serving,
     web3_at,
     write_task,
 )
@@ -62,6 +63,7 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
         hospitals.kill("b")
         assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
         assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text
+        assert "Overview" in requests.get(f"http://127.0.0.1:{ports[2]}/").text
         hospitals.start("b")
         eventually(lambda: '"round": 2, "phase": "reveal"' in hospitals.log("a"))
         assert "error" not in web3_at(url).provider.make_request("anvil_reorg", [4, []])
@@ -83,6 +85,19 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
         assert (report["result"], report["checked"]["aggregates"]) == ("verified", 3)
         keyless = hospitals.run("fifth", "audit", "--invite", "a.invite", "--ipfs", kubo.url)
         assert "needs the key" in keyless
+        hospitals.run("d", "export", "--dir", "d", "--archive", "all.zip")
+        assert url.encode() not in (tmp_path / "all.zip").read_bytes()
+        invite = ("--invite", "auditor.invite", "--key", "fifth.key")
+        assert "3 aggregates" in hospitals.run("fifth", "audit", "--archive", "all.zip", *invite)
+        with serving(tmp_path / "d") as server:
+            assert server.get("/v1/curve").json()["source"] == "withheld"
+            curve = server.get("/v1/curve", headers=server.token).json()
+            assert (curve["source"], len(curve["rounds"])) == ("holdout", 3)
+            assert curve["rounds"][-1]["accuracy"] > 0.8
+            assert all(point["gas"] > 4 * 21_000 for point in curve["rounds"])
+            overlay = server.get("/v1/overlay").json()
+            assert overlay["traffic"] == "own"
+            assert any(link["sent"] for link in overlay["links"])
         hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
         invited = ("--invite", "c.invite", "--key", "c.key", "--ipfs", kubo.url)
         hospitals.run("c", "export", *invited, "--out", "same.safetensors")

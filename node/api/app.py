@@ -9,7 +9,7 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -17,6 +17,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from pydantic import BaseModel
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp
 
 from node.api import limits
 from node.api.headers import Headers
@@ -24,6 +25,7 @@ from node.api.metrics import Metrics
 from node.api.routes import events, federation, members, models, rounds
 from node.api.routes.parameters import problems
 from node.api.site import Site
+from node.concurrency import at_most
 from node.errors import ChainError, NotFoundError
 from p2p.errors import FedledgerError, MalformedError
 from p2p.http import is_loopback
@@ -42,7 +44,8 @@ class Health(BaseModel):
     block: int
 
 
-def create_app(site: Site) -> FastAPI:
+def create_app(site: Site, host: str) -> ASGIApp:
+    """`host` is the address that the server listens on."""
     app = FastAPIOffline(
         title="fedledger",
         version=version("fedledger"),
@@ -78,7 +81,10 @@ def create_app(site: Site) -> FastAPI:
         return FileResponse(str(path), headers={"Cache-Control": "max-age=86400"})
 
     app.mount("/dashboard", StaticFiles(directory=DASHBOARD))
-    return app
+    if is_loopback(host):
+        # A web page must not reach the API by pointing its own domain at this machine.
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
+    return limits.Limits(Headers(app, site))
 
 
 async def _refuse(_: Request, error: Exception) -> JSONResponse:
@@ -105,12 +111,8 @@ class _Server(uvicorn.Server):
 
 
 async def serve(site: Site, listener: socket.socket) -> None:
-    app = create_app(site)
-    if is_loopback(host := listener.getsockname()[0]):
-        # A web page must not reach the API by pointing its own domain at this machine.
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
     config = uvicorn.Config(
-        limits.Limits(Headers(app, site)),
+        create_app(site, listener.getsockname()[0]),
         log_config=None,
         access_log=False,
         lifespan="off",
@@ -125,6 +127,7 @@ async def serve(site: Site, listener: socket.socket) -> None:
         await server.serve([listener])
     except asyncio.CancelledError:
         if server.started:
-            server.force_exit = True
-            await server.shutdown()
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()  # Streams of events would never end.
+            await at_most(1, server.shutdown())
         raise

@@ -33,6 +33,18 @@ def sketch(tensors: Tensors, scales: Mapping[str, float] | None = None) -> Array
     return np.asarray(total[:width] + total[width:])
 
 
+def evening(size: int) -> Array:
+    """Factors under which noise on `size` parameters is as strong in one sum as in any other.
+
+    Some sums have one term more, which matters only while they have few.
+    """
+    terms, longer = divmod(size, min(WIDTH, size))
+    factors = np.ones(min(WIDTH, size), np.float32)
+    if terms < 16:
+        factors[:longer] = (terms / (terms + 1)) ** 0.5
+    return factors
+
+
 @lru_cache(maxsize=32)
 def _signs(start: int) -> Array:
     stream = hashlib.shake_128(f"fedledger sketch {start}".encode()).digest(CHUNK // 8)

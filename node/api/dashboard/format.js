@@ -6,16 +6,16 @@ const figure = (digits) => new Intl.NumberFormat("en", { maximumFractionDigits: 
 export const whole = figure(0);
 export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 export const fixed = (value, digits = 3) => (value === null ? "–" : value.toFixed(digits));
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const percent = (share) => (share > 0 && share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`);
 export const bytes = (count) => (count === null ? "–" : `${figure(1)(count / 1e6)} MB`);
 
 export const inTokens = (units) => Number(units) / 10 ** known.decimals;
-export const tokens = new Intl.NumberFormat("en", {
-  maximumFractionDigits: 2,
-  maximumSignificantDigits: 3,
-  roundingPriority: "morePrecision",
-}).format;
-export const amount = (units) => tokens(inTokens(units));
+
+export function amount(units) {
+  const tokens = inTokens(units);
+  const isTiny = tokens !== 0 && Math.abs(tokens) < 0.1;
+  return tokens.toLocaleString("en", isTiny ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+}
 
 export const short = (hash) => `${hash.slice(0, 8)}…${hash.slice(-4)}`;
 export const nameOf = (address) => known.names.get(address)?.trim() || short(address);

@@ -21,7 +21,9 @@ class Problem(BaseModel):
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": Problem} for status in statuses}
+    """They are JSON also where a route's own answer is not."""
+    content = {"application/json": {"schema": Problem.model_json_schema()}}
+    return {status: {"content": content} for status in statuses}
 
 
 async def _site(request: Request) -> Site:

@@ -79,7 +79,8 @@ async def curve(request: Request, site: SiteOf, trusted: Trusted, page: Page, sp
     """Accuracy and loss are not on the chain. A node's need the token, and so do a devnet's from
     another host. Gas is looked up for 500 more transactions a request, the newest first."""
     ledger, seen = site.ledger, site.observations
-    local = request.client is not None and is_loopback(request.client.host)
+    ends = (request.client.host if request.client else None, request.url.hostname)
+    local = all(map(is_loopback, ends))
     shown = trusted or (local and seen.source == "test")
     measures = {measure.round: measure for measure in seen.rounds}
     numbers = page([round_.number for round_ in ledger.settled if round_.number in span])

@@ -11,6 +11,7 @@ import numpy as np
 from node.learning.codec import Update
 from node.learning.memory import recall
 from node.learning.schema import Array, Schema
+from node.learning.sketch import evening
 
 RIDGE = 1e-5
 MIN_GRADIENTS = 8
@@ -25,8 +26,9 @@ class Novelty:
     def __init__(
         self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
     ) -> None:
-        known = _unit(recall(schema, memory).astype(np.float32))
-        rows = np.array([*(update.sketch for update in updates), *gradients])
+        even = evening(sum(spec.size for spec in schema.parameters))
+        known = _unit(recall(schema, memory) * even)
+        rows = np.array([*(update.sketch for update in updates), *gradients]) * even
         rows = _unit(rows).astype(np.float32)
         gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
         explained = np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known

@@ -40,16 +40,16 @@ function steps(update) {
     [memberLink(seat), seat === update.author && " (its own: not counted)"],
     ...(score ? [whole(score.shared), whole(score.holdout)] : ["no score", "no score"]),
   ]);
-  const reputation = `It went from ${fixed(update.reputation_before)} to ${fixed(update.reputation)}`;
+  const reputation = `from ${fixed(update.reputation_before)} to ${fixed(update.reputation)}`;
   return h("ol", { class: "steps" },
     step("Scores", "What the update took off the loss, by each seat's measure.", table("Scores", ["Seat", "Shared set", "Hold-out"], rows)),
     update.median
       ? [
         step("Median", `${whole(update.median.shared)} on the shared set and ${whole(update.median.holdout)} on the hold-outs.`),
-        step("Reputation", `${reputation}, and `, update.by_weight ? "pay follows weight, so the update is " : `must be above ${fixed(update.bar)}, so the update is `, verdict(update), "."),
+        step("Reputation", `It went ${reputation}, and `, update.by_weight ? "pay follows weight, so the update is " : `must be above ${fixed(update.bar)}, so the update is `, verdict(update), "."),
         claim(update),
       ]
-      : step("No median", h("span", { class: "bad" }, "Rejected. "), `${REJECTIONS[update.rejection]} That costs a quarter of the reputation. ${reputation}.`),
+      : step("No median", h("span", { class: "bad" }, "Rejected. "), `${REJECTIONS[update.rejection]} That costs a quarter of the reputation: ${reputation}.`),
     step("Debt", `${amount(update.debt_before)} before and ${amount(update.debt)} after. A gain first repays it, and a harm adds to it.`),
     step("Payout", `${amount(update.reward)} tokens.`));
 }

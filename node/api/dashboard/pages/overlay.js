@@ -25,6 +25,7 @@ export default async function overlay(query) {
   ];
 }
 
+const side = (value, low, middle, high) => (value < -0.3 ? low : value > 0.3 ? high : middle);
 const load = (link) => (link.sent ?? 0) + (link.received ?? 0);
 
 function graph(nodes, links) {
@@ -44,13 +45,13 @@ function graph(nodes, links) {
     y,
     mode: isSmall ? "markers+text" : "markers",
     text: addresses.map(labelOf),
-    textposition: y.map((height) => (height < 0 ? "bottom center" : "top center")),
+    textposition: y.map((height, at) => `${side(height, "bottom", "middle", "top")} ${side(x[at], "left", "center", "right")}`),
     textfont: { color: colour("text") },
     hoverinfo: "text",
     cliponaxis: false,
     marker: { size: isSmall ? 13 : 4, color: colour("text"), symbol: nodes.map((node) => (node.listens ? "circle" : "circle-open")) },
   };
-  const hidden = { visible: false, range: [-1.2, 1.2] };
+  const hidden = { visible: false, range: [-1.4, 1.4] };
   const layout = { height: 480, showlegend: false, xaxis: hidden, yaxis: { ...hidden, scaleanchor: "x" } };
   const open = (point) => (location.hash = `#/members/${addresses[point.pointIndex]}`);
   return chart("The members on a ring, with their links; the table lists them", [...edges, members], layout, open);

@@ -56,6 +56,6 @@ function identity({ address, chain_id, block, owner, round_reward, odds }) {
     ["Chain", `${chain_id}, at block ${block}`],
     ["Owner", code(owner)],
     ["A round pays", `up to ${amount(round_reward)} tokens`],
-    ...odds.map((one) => [`If ${one.hostile} collude`, `they capture ${percent(one.capture)} of rounds`]),
+    ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most seats in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}`]),
   );
 }

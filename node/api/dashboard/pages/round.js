@@ -41,7 +41,7 @@ export default async function round(query, id) {
 }
 
 function heatMap(updates, kind, number) {
-  const seats = Object.keys(updates[0]?.scores ?? {});
+  const seats = [...known.names.keys()].filter((address) => address in (updates[0]?.scores ?? {}));
   if (!seats.length) return note("No seat has revealed its scores yet.");
   // By position, since two members may have the same name.
   const ticks = (addresses) => ({ tickvals: [...addresses.keys()], ticktext: addresses.map(labelOf), showgrid: false, zeroline: false });
