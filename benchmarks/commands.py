@@ -80,25 +80,36 @@ def rest(run):
         try:
             base = re.search(r"(http\S+)/docs", server.stderr.readline())[1]
             session = requests.Session()
+            address = session.get(f"{base}/v1/peers").json()[0]["address"]
+            updates = f"/v1/peers/{address}/updates"
             return {
-                f"`GET {path}`": median_seconds(
+                f"`GET {path.replace(address, '…')}`": median_seconds(
                     lambda path=path: session.get(base + path).json(), 200
                 )
-                for path in ("/v1/peers", "/v1/rounds/5")
+                for path in ("/v1/peers", "/v1/rounds/5", "/v1/curve", "/v1/overlay", updates)
             }
         finally:
             server.kill()
 
 
 def readers(run, out):
-    federation = fedledger.Federation.open(run)
+    federation, archive = fedledger.Federation.open(run), run / "archive.zip"
     return {
         "`fedledger --help`": median_seconds(lambda: command("--help")),
         "`fedledger status`": median_seconds(lambda: command("status", "--dir", run)),
         "`fedledger export`": median_seconds(lambda: command("export", "--dir", run, "--out", out)),
-        "`fedledger audit`": median_seconds(lambda: command("audit", "--dir", run)),
+        "`fedledger audit`": median_seconds(lambda: command("audit", "--dir", run), 1),
+        "`fedledger audit --no-scores`": median_seconds(
+            lambda: command("audit", "--dir", run, "--no-scores")
+        ),
+        "`fedledger export --archive`": median_seconds(
+            lambda: command("export", "--dir", run, "--archive", archive), 1
+        ),
+        "`fedledger audit --archive`, no key": median_seconds(
+            lambda: command("audit", "--archive", archive)
+        ),
         "`Federation.peers()`": median_seconds(federation.peers),
-        "`Federation.audit()`": median_seconds(federation.audit),
+        "`Federation.audit(scores=False)`": median_seconds(lambda: federation.audit(scores=False)),
         **rest(run),
     }
 

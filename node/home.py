@@ -94,9 +94,11 @@ class Home:
                     shutil.copyfileobj(source, file)
 
     def api_token(self) -> str:
-        if not (self.token_path.exists() and self.token_path.read_text().strip()):
-            write_atomic(self.token_path, secrets.token_urlsafe().encode())
-        return self.token_path.read_text().strip()
+        path = self.token_path
+        if not (token := path.read_text("utf-8-sig").strip() if path.exists() else ""):
+            token = secrets.token_urlsafe()
+            write_atomic(path, token.encode())
+        return token
 
     def locator(self) -> Locator:
         try:

@@ -184,10 +184,18 @@ def test_forging_the_headers_too_gives_another_head(archive, served, tmp_path, k
     assert cause is None or any(one.round == 3 and cause in one.message for one in others)
 
 
+@pytest.mark.parametrize("name", ["Admitted", "Joined", "Drawn", "Submitted", "Judged", "Settled"])
+def test_a_history_forged_without_an_event_contradicts_itself(archive, default_run, tmp_path, name):
+    forgery = Forgery(archive)
+    forgery.edit(name, 3, list.pop)
+    forgery.rehash()
+    assert forgery.audit(tmp_path, key=default_run / "federation.key")
+
+
 def test_a_block_cannot_hide_its_events(archive, tmp_path):
     forgery = Forgery(archive)
     at, *_ = forgery.find("Settled", 3)
-    forgery.blocks[at] = Block(forgery.blocks[at].header)
+    forgery.blocks[at] = Block(forgery.blocks[at].header, [], [])
     (finding,) = forgery.audit(tmp_path)
     assert (finding.round, "altered, added or dropped" in finding.message) == (3, True)
 
@@ -277,6 +285,10 @@ def test_a_truncated_oversized_or_newer_archive_is_refused(archive, tmp_path):
     with path.open("wb") as sparse:
         sparse.truncate(2**40 + 1)
     assert "larger than 1 TiB" in refusal()
+    with path.open("wb") as sparse:
+        sparse.seek(2**31)
+        sparse.write(b"PK\x05\x06" + bytes(8) + (2**31).to_bytes(4, "little") + bytes(6))
+    assert "its list of files is larger" in refusal()
     for name, data, cause in (
         (BLOCKS, parts[BLOCKS][:-5], "its blocks are cut short"),
         (BLOCKS, parts[BLOCKS] + b"\xff\xff\xff\x7f", "larger than 1048612 bytes"),

@@ -176,6 +176,8 @@ def test_a_thousand_members_some_with_hostile_names(browser, tmp_path):
             assert page.locator("main *").count() < 5 * len(names)
         labels = page.locator(".ytick text").all_text_contents()
         assert {HOSTILE_NAMES[1], HOSTILE_NAMES[2]} <= set(labels)
+        show("")
+        expect(page.locator("main")).to_contain_text("in 2 rounds")
         show("members?sort=admission")
         assert page.locator("tbody bdi").all_text_contents()[:5] == HOSTILE_NAMES
         expect(page.locator("main")).to_contain_text("Page 1 of 40")

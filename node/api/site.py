@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,8 @@ class Site:
         self.gas: LRUCache[str, int] = LRUCache(100_000)
         self._token = home.api_token()
         self._observed: tuple[int, Observations] | None = None
-        self._audits: dict[bool, tuple[int, asyncio.Task[Report]]] = {}
+        self._audits: dict[bool, asyncio.Task[Report]] = {}
+        self._rest_until = 0.0
         self._decimals: int | None = None
 
     @property
@@ -72,18 +74,25 @@ class Site:
             await asyncio.gather(*map(look_up, unknown[start : start + PARALLEL_RECEIPTS]))
 
     async def audit(self, with_key: bool) -> Report:
-        """One at a time, and anew only after another round: callers cannot multiply the work."""
-        rounds, task = self._audits.get(with_key, (0, None))
-        if task is None or (
-            task.done() and (task.exception() or rounds != len(self.ledger.settled))
-        ):
-            brief = Brief(self.home.key() if with_key else None, scores=False)
-            task = asyncio.create_task(asyncio.to_thread(lambda: asyncio.run(self._audit(brief))))
-            self._audits[with_key] = (len(self.ledger.settled), task)
+        """Callers share an audit that is under way. Those without the token cannot have one made
+        for more than a tenth of the time, and meanwhile get the last."""
+        task = self._audits.get(with_key)
+        if task is None or (task.done() and (with_key or time.monotonic() > self._rest_until)):
+            task = self._audits[with_key] = asyncio.create_task(self._audit(with_key))
         return await asyncio.shield(task)
 
-    async def _audit(self, brief: Brief) -> Report:
+    async def _audit(self, with_key: bool) -> Report:
         """On a thread and a ledger of its own, so that a node's duties go on meanwhile."""
-        async with Rpc(str(self.follower.rpc.url)) as rpc:
-            follower = await Follower.start(rpc, self.follower.locator)
-            return await audit(follower, self.open_store(), brief)
+
+        async def run() -> Report:
+            async with Rpc(str(self.follower.rpc.url)) as rpc:
+                follower = await Follower.start(rpc, self.follower.locator)
+                brief = Brief(self.home.key() if with_key else None, scores=False)
+                return await audit(follower, self.open_store(), brief)
+
+        began = time.monotonic()
+        try:
+            return await asyncio.to_thread(lambda: asyncio.run(run()))
+        finally:
+            if not with_key:
+                self._rest_until = began + 10 * (time.monotonic() - began)

@@ -5,7 +5,7 @@ bloom filter shows whether the block may hold events of the federation, so none 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 import rlp
@@ -28,12 +28,13 @@ _HEADER = (
 _NUMBERS = {*_HEADER[7:12], "baseFeePerGas", "blobGasUsed", "excessBlobGas"}
 _CREATION_FIELDS = {0: (3, 5), 1: (4, 6), 2: (5, 7)}
 """By a transaction's type, the places of its recipient and its data."""
+_Items = Annotated[list[bytes], msgspec.Meta(max_length=50_000)]
 
 
 class Block(msgspec.Struct, array_like=True, frozen=True):
     header: bytes
-    receipts: list[bytes] = []
-    transactions: list[bytes] = []
+    receipts: _Items
+    transactions: _Items
 
     @classmethod
     async def fetch(cls, rpc: Rpc, number: int, contract: bytes, transactions: bool) -> Self:
@@ -46,7 +47,7 @@ class Block(msgspec.Struct, array_like=True, frozen=True):
                 "be archived; keep a node of it, and audit with --rpc"
             )
         if contract not in BloomFilter(int(found["logsBloom"], 16)):
-            return cls(header)
+            return cls(header, [], [])
         receipts = await rpc("eth_getBlockReceipts", hex(number))
         wanted = found["transactions"] if transactions else ()
         raw = [unhex(await rpc("eth_getRawTransactionByHash", digest)) for digest in wanted]

@@ -1,5 +1,6 @@
 """Opens an archive in place. Nothing is unpacked, decompressed or run."""
 
+import io
 import os
 import struct
 import zipfile
@@ -47,6 +48,15 @@ class BrokenChainError(FedledgerError):
         self.round = len(ledger.settled) + 1 if ledger and ledger.attempts else None
 
 
+class _Directory(io.BufferedReader):
+    """zipfile reads the list of members at once, however long the file says that it is."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if (size or 0) > MAX_RECORD_BYTES:
+            raise MalformedError("its list of files is larger than 64 MiB")
+        return super().read(size)
+
+
 class Archive:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._descriptor = path, file.fileno()
@@ -54,7 +64,9 @@ class Archive:
         with self._explained():
             if self._size > MAX_BYTES:
                 raise MalformedError("it is larger than 1 TiB")
-            self._members = {info.filename: info for info in zipfile.ZipFile(file).infolist()}
+            with _Directory(io.FileIO(self._descriptor, closefd=False)) as directory:
+                members = zipfile.ZipFile(directory).infolist()
+            self._members = {info.filename: info for info in members}
             self.index = self._index()
             self.store = CarStore(self._descriptor, self._span(BLOCKS))
 
@@ -94,6 +106,8 @@ class Archive:
             return None
         with self._explained():
             span = self._span(TASK + name)
+            if "/" not in name and len(span) > MAX_RECORD_BYTES:
+                raise MalformedError(f"the task's {name!r} is larger than 64 MiB")
         return (self._read(span[at : at + (1 << 20)]) for at in range(0, len(span), 1 << 20))
 
     def _index(self) -> Index:

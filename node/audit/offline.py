@@ -22,7 +22,13 @@ async def audit_archive(path: Path, brief: Brief, rpc: str | None) -> Report:
             report.add("discrepancy", str(error), error.round)
             return report
         report.checked["headers"] = index.head_block - index.first_block + 1
-        if charter := await check_record(ledger, index.decimals, archive.store, brief, report):
+        try:
+            charter = await check_record(ledger, index.decimals, archive.store, brief, report)
+        except (LookupError, ArithmeticError) as error:
+            # No contract emits such events, but forged headers can vouch for any.
+            report.add("discrepancy", f"the events contradict each other ({error!r})")
+            return report
+        if charter is not None:
             _check_task(archive, charter, report)
     report.not_proved.append("that the contract held what it owed, or anything after this block")
     return report

@@ -2,7 +2,7 @@
 
 import { known, learn } from "./api.js";
 import { drawCharts } from "./charts.js";
-import { card, h, refresh } from "./dom.js";
+import { card, h, refresh, tokenForm } from "./dom.js";
 import member from "./pages/member.js";
 import members from "./pages/members.js";
 import overlay from "./pages/overlay.js";
@@ -36,7 +36,7 @@ async function render() {
     content = await PAGES.get(section)[Number(id !== "")](new URLSearchParams(query), encodeURIComponent(id));
   } catch (error) {
     if (error instanceof TypeError && path === shownPath) return; // The server is away; keep what is shown.
-    content = [h("h1", {}, "Cannot show this"), card("Why", h("p", { role: "alert" }, error.message))];
+    content = [h("h1", {}, "Cannot show this"), card("Why", h("p", { role: "alert" }, error.message), error.status === 401 && tokenForm("try again"))];
   }
   if (hash !== location.hash) return;
   await swap(content.filter(Boolean), path !== shownPath && shownPath !== null);

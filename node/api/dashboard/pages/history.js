@@ -1,8 +1,8 @@
 // The charts of reputation and pay over time, for one member or several.
 
 import { get, known } from "../api.js";
-import { chart, labelOf, line } from "../charts.js";
-import { card, columns } from "../dom.js";
+import { chart, colour, labelOf, line } from "../charts.js";
+import { card, columns, h, memberLink } from "../dom.js";
 import { inTokens } from "../format.js";
 
 const SHOWN_ROUNDS = 1000;
@@ -21,8 +21,13 @@ async function historyOf(address) {
 
 export async function historyCharts(addresses) {
   const lines = await Promise.all(addresses.map(historyOf));
-  return columns(
-    card("Reputation", chart("Reputation after each round", lines.map((pair) => pair[0]), { yaxis: { range: [0, 1] } })),
-    card("Pay so far", chart("Tokens earned up to each round", lines.map((pair) => pair[1]), { yaxis: { rangemode: "tozero" } })),
+  // Plotly's own legend would crowd out the chart when names are long.
+  const colours = colour("series").split(" ");
+  const key = (address, at) => h("span", { class: "key", style: `border-color: ${colours[at]}` }, memberLink(address));
+  const legend = addresses.length > 1 && h("div", { class: "row" }, addresses.map(key));
+  const charts = columns(
+    card("Reputation", chart("Reputation after each round", lines.map((pair) => pair[0]), { showlegend: false, yaxis: { range: [0, 1] } })),
+    card("Pay so far", chart("Tokens earned up to each round", lines.map((pair) => pair[1]), { showlegend: false, yaxis: { rangemode: "tozero" } })),
   );
+  return h("div", {}, charts, legend);
 }

@@ -36,7 +36,7 @@ function graph(nodes, links) {
   const edges = WIDTHS.map((width, index) => {
     const ends = links.filter((link) => grade(link) === index).flatMap((link) => [link.source, link.target, null]);
     const style = { width: isSmall ? width : width / 2, color: colour("accent") };
-    return { x: along(Math.sin, ends), y: along(Math.cos, ends), mode: "lines", line: style, opacity: (isSmall ? 0.35 : 0.1) + 0.15 * index, hoverinfo: "skip" };
+    return { x: along(Math.sin, ends), y: along(Math.cos, ends), mode: "lines", line: style, opacity: (isSmall ? 0.35 : 0.25) + 0.15 * index, hoverinfo: "skip" };
   });
   const addresses = nodes.map((node) => node.address);
   const [x, y] = [along(Math.sin, addresses), along(Math.cos, addresses)];

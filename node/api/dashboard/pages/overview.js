@@ -1,9 +1,10 @@
 import { get, known } from "../api.js";
 import { chart, colour, line } from "../charts.js";
-import { card, code, columns, facts, figures, h, link, memberList, note, tokenForm } from "../dom.js";
+import { card, code, columns, facts, figures, h, link, memberList, note, refresh, tokenForm } from "../dom.js";
 import { amount, compact, fixed, percent, short } from "../format.js";
 
 const SHOWN_ROUNDS = 1000;
+const AWAITED_GAS = 50;
 const SOURCES = { test: "on the devnet's test data", holdout: "on this member's hold-out" };
 
 export default async function overview() {
@@ -12,6 +13,8 @@ export default async function overview() {
   const column = (name) => curve.rounds.map((point) => point[name]);
   const accuracy = column("accuracy").findLast((value) => value !== null) ?? null;
   const gas = column("gas").filter((value) => value !== null);
+  // The server looks up only so many receipts a request.
+  if (column("gas").slice(-AWAITED_GAS).includes(null)) setTimeout(refresh, 500);
   return [
     h("h1", {}, "Overview"),
     figures(
