@@ -41,9 +41,9 @@ class Collector:
         self._updates: dict[object, Update] = {}
 
     @property
-    def current(self) -> ModelRecord | None:
+    def current(self) -> tuple[ModelRecord, Model] | None:
         """The model that was last pulled and found sound."""
-        return self._held.record if self._held else None
+        return (self._held.record, self._held.model) if self._held else None
 
     def last_trusted(self, record: ModelRecord) -> ModelRecord:
         """The model to revert to from `record`."""

@@ -6,9 +6,9 @@ from concurrent.futures import Executor
 from contextlib import suppress
 
 from node.conduct import Conduct
+from node.errors import TaskError
 from node.home import Home
 from node.observations import Measure, Observations, flows_of
-from p2p.errors import FedledgerError
 
 
 class Tracker:
@@ -26,11 +26,10 @@ class Tracker:
     async def note(self) -> None:
         """Measures the current model once the node has pulled it for its own reasons."""
         conduct, seen = self._conduct, self._seen
-        record = conduct.collector.current
-        if record is None or record == self._measured:
+        record, model = conduct.collector.current or (None, None)
+        if record is None or model is None or record == self._measured:
             return
-        with suppress(FedledgerError):
-            model = await conduct.vault.read_model(conduct.vault.stored, record)
+        with suppress(TaskError):  # A metric that fails is no reason to stop taking part.
             job = self._compute.submit(conduct.learner.measure, model.tensors)
             loss, metric = await asyncio.wrap_future(job)
             earlier = [one for one in seen.rounds if one.round < record.round]

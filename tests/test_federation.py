@@ -96,8 +96,7 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
             assert curve["rounds"][-1]["accuracy"] > 0.8
             assert all(point["gas"] > 4 * 21_000 for point in curve["rounds"])
             overlay = server.get("/v1/overlay").json()
-            assert overlay["traffic"] == "own"
-            assert any(link["sent"] for link in overlay["links"])
+            assert (overlay["traffic"], len(overlay["nodes"])) == ("own", 4)
         hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
         invited = ("--invite", "c.invite", "--key", "c.key", "--ipfs", kubo.url)
         hospitals.run("c", "export", *invited, "--out", "same.safetensors")

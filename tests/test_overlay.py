@@ -101,6 +101,11 @@ def test_announced_holders_each_supply_part_of_a_blob(tmp_path):
             await until(lambda: len(reader.overlay.gossip.holders(str(ROOT))) == 2)
             assert await reader.fetch(cids) == blocks
             assert [holder.overlay.bytes_served for holder in holders] == [4000, 4000]
+            for holder in holders:
+                link = (holder.address, reader.address)
+                assert (
+                    holder.overlay.mesh.traffic[link] == reader.overlay.mesh.traffic[link] == 4000
+                )
 
     asyncio.run(scenario())
 
@@ -207,11 +212,13 @@ def test_replayed_announcements_and_those_of_outsiders_are_dropped(tmp_path):
     asyncio.run(scenario())
 
 
-def test_a_flood_of_announcements_is_cut_off_at_the_first_hop(tmp_path):
+def test_a_flood_of_announcements_is_cut_off_at_the_first_hop(tmp_path, monkeypatch):
     async def scenario():
         async with network(tmp_path, 2) as (reader, member):
-            heard, check = [], reader.identity.signer_of
-            reader.identity.signer_of = lambda *signed: heard.append(signed) or check(*signed)
+            heard, check = [], OverlayIdentity.signer_of
+            monkeypatch.setattr(
+                OverlayIdentity, "signer_of", lambda *a: heard.append(a) or check(*a)
+            )
             await tell(member, reader, *(signed(member, n, []) for n in range(1, 10 * BURST)))
             assert BURST <= len(heard) < 5 * BURST
 

@@ -77,6 +77,12 @@ def test_replays_and_copies_are_stale_with_or_without_noise(group):
         assert group.refusals(cheat) == [None] * 8 + [Refusal.STALE]
 
 
+def test_exact_copies_are_stale_also_where_the_memorys_rounding_is_coarse():
+    digits = Group(Task(find_task("digits")))
+    for cheat in (*digits.old, digits.step, digits.noisy(digits.old[0], 0.05)):
+        assert digits.refusals(cheat) == [None] * 8 + [Refusal.STALE]
+
+
 def test_one_update_handed_in_twice_is_refused_twice(group):
     for twin in (group.fresh[7], group.noisy(group.fresh[7], 0.2)):
         assert group.refusals(twin) == [None] * 7 + [Refusal.TWIN] * 2

@@ -29,6 +29,6 @@ async def token(site: SiteOf) -> TokenView:
 @router.get("/overlay")
 async def overlay(site: SiteOf) -> network.OverlayView:
     seen = site.observations
-    if not seen.traffic:
-        return network.overlay(site.ledger, [], "none")
-    return network.overlay(site.ledger, seen.traffic, "all" if seen.source == "test" else "own")
+    if seen.source == "holdout":
+        return network.overlay(site.ledger, seen.traffic, "own")
+    return network.overlay(site.ledger, seen.traffic, "all" if seen.traffic else "none")

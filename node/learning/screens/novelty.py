@@ -27,12 +27,17 @@ class Novelty:
         self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
     ) -> None:
         even = evening(sum(spec.size for spec in schema.parameters))
-        known = _unit(recall(schema, memory) * even)
+        known = recall(schema, memory) * even
+        # A row's sums are whole numbers, and so each is off by √(1/12) on average.
+        rounding = (known.shape[1] / 12) ** 0.5 / np.median(_norms(known)) if memory else 0.0
+        known = _unit(known)
         rows = np.array([*(update.sketch for update in updates), *gradients]) * even
         rows = _unit(rows).astype(np.float32)
         gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
         explained = np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
         self._new, gradients = np.split(_unit(rows - explained), [len(updates)])
+        left = _norms((rows - explained)[: len(updates)])
+        self._from_rounding = (rounding / np.maximum(left, max(rounding, RIDGE))) ** 2
         strengths, mixtures = np.linalg.eigh(gradients @ gradients.T)
         real = strengths > RIDGE
         self._basis = gradients.T @ (mixtures[:, real] / np.sqrt(strengths[real]))
@@ -43,7 +48,8 @@ class Novelty:
         )
 
     def stale(self) -> Array:
-        return self._is_noise(self._new)
+        """What is left of an exact copy is the memory's rounding, which is not quite noise."""
+        return self._is_below(self._new, np.maximum(CLEAR_LEVEL * self._from_rounding, NOISE_LEVEL))
 
     def twins(self) -> Array:
         """Updates stay hidden until all are in, so two that differ only by noise had one source."""
@@ -54,17 +60,23 @@ class Novelty:
         ratios = (real * real[nearest]).sum(axis=1) / ((real[nearest] ** 2).sum(axis=1) + RIDGE)
         differences = self._new - ratios[:, None] * self._new[nearest]
         differences[likeness.max(axis=1) > 1 - RIDGE] = 0
-        return np.asarray(self._is_noise(_unit(differences)) & (likeness.max(axis=1) > ALIKE))
+        is_noise = self._is_below(_unit(differences), NOISE_LEVEL)
+        return np.asarray(is_noise & (likeness.max(axis=1) > ALIKE))
 
-    def _is_noise(self, rows: Array) -> Array:
+    def _is_below(self, rows: Array, level: Array | float) -> Array:
         if not self._is_telling:
             return np.zeros(len(rows), bool)
-        return self._alignment(rows) < NOISE_LEVEL
+        return self._alignment(rows) < level
 
     def _alignment(self, rows: Array) -> Array:
         return np.asarray(((rows @ self._basis) ** 2).mean(axis=1) * self._dimensions)
 
 
+def _norms(rows: Array) -> Array:
+    """With 1 for a row of zeros."""
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return np.where(norms > 0, norms, 1)
+
+
 def _unit(rows: Array) -> Array:
-    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    return np.asarray(rows / np.where(norms > 0, norms, 1))
+    return np.asarray(rows / _norms(rows)[:, None])
