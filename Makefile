@@ -5,23 +5,34 @@ FORGE := node_modules/@foundry-rs/forge-*/bin/forge
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 FASHION := usr/share/datasets/fashion-mnist
 
-.PHONY: devnet test lint contracts tools soak benchmark attacks
+.PHONY: devnet test lint lint-python lint-solidity slither forge contracts tools soak benchmark attacks
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
 
-test: lint tools
-	cd contracts && $(FORGE) test
+test:
+	$(MAKE) -j2 --output-sync lint forge tools
 	$(BIN)/pytest -n 2 --dist worksteal
 
-lint: .venv/installed-dev contracts/node_modules/.package-lock.json .tools/slither/bin/slither
+lint: lint-python lint-solidity slither
+
+lint-python: .venv/installed-dev contracts/node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
-	cd contracts && PATH=$$(dirname $$PWD/$(FORGE)):$$PATH FOUNDRY_OUT=out/slither \
-		FOUNDRY_CACHE_PATH=cache/slither ../.tools/slither/bin/slither . --foundry-out-directory out/slither
 	$(BIN)/python -m node.chain.compile --check
+
+lint-solidity: contracts/node_modules/.package-lock.json
+	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
+
+# After lint-solidity, with which it would share forge's cache.
+forge: lint-solidity
+	cd contracts && $(FORGE) test
+
+slither: contracts/node_modules/.package-lock.json .tools/slither/bin/slither
+	cd contracts && PATH=$$(dirname $$PWD/$(FORGE)):$$PATH FOUNDRY_OUT=../.tools/slither/out \
+		FOUNDRY_CACHE_PATH=../.tools/slither/cache ../.tools/slither/bin/slither . \
+		--foundry-out-directory ../.tools/slither/out
 
 contracts: .venv/installed-dev contracts/node_modules/.package-lock.json
 	$(BIN)/python -m node.chain.compile

@@ -232,7 +232,7 @@ def main(seeds, rounds, folder):
     best = max(ROBUST, key=lambda s: sum(accuracy(bench.report(run)) for run in tryouts[s]))
     bench.run_all(
         Run(first, name, hostile, server=server)
-        for hostile in HOSTILE
+        for hostile in HOSTILE[::-1]
         for name in POISONS
         for server in ("mean", best)
     )
