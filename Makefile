@@ -40,13 +40,18 @@ contracts: .venv/installed-dev contracts/node_modules/.package-lock.json
 soak: .venv/installed-dev contracts/node_modules/.package-lock.json tools
 	$(BIN)/pytest -s tests/soak
 
-benchmark: .venv/installed-dev
-	$(BIN)/python benchmarks/commands.py
+benchmark: .venv/installed-dev .tools/flower/bin/flwr
+	$(BIN)/pip install -q -c constraints.txt shapiq==1.4.1
+	$(BIN)/python benchmarks/speed $(PARTS)
 
 attacks: .venv/installed-dev contracts/node_modules/.package-lock.json
 	$(BIN)/python benchmarks/attacks.py
 
-# In an environment of its own, since it needs another version of web3.
+# These two have environments of their own, since they pin other versions of our libraries.
+.tools/flower/bin/flwr:
+	$(PYTHON) -m venv .tools/flower
+	.tools/flower/bin/pip install -q $$(grep ^torch== constraints.txt) 'flwr[simulation]==1.42.0'
+
 .tools/slither/bin/slither:
 	$(PYTHON) -m venv .tools/slither
 	.tools/slither/bin/pip install -q slither-analyzer==0.11.6

@@ -93,10 +93,10 @@ class Cast:
         for role in self.roles:
             together = role.cheat and role.cheat.pools_updates
             groups.setdefault(role.behaviour if together else role.name, []).append(role)
-        loads: list[list[Role]] = [[] for _ in range(workers)]
+        loads: list[list[Role]] = [[] for _ in range(min(workers, len(groups)))]
         for group in sorted(groups.values(), key=_work, reverse=True):
             min(loads, key=_work).extend(group)
-        return [load for load in loads if load]
+        return loads
 
 
 def _work(roles: Sequence[Role]) -> int:

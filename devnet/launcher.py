@@ -1,25 +1,23 @@
 """Runs a devnet: starts the chain and the workers, acts as the owner, and cleans up."""
 
 import asyncio
-import gc
+import importlib
 import logging
-import multiprocessing
+import secrets
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 
-import threadpoolctl
-import torch
 import uvloop
 
 from devnet.cast import Cast
-from devnet.chain.server import local_chain
+from devnet.crew import Crew, LocalCrew
 from devnet.misbehave.backdoor import triggered
 from devnet.observer import Observer, Progress
 from devnet.options import Options
 from devnet.report import DevnetReport, PeerResult
-from devnet.worker import Absent, Traffic, Worker
+from devnet.worker import Invitation
 from node.accounts import fund_budget
 from node.api import views
 from node.chain.follower import Follower
@@ -30,7 +28,7 @@ from node.concurrency import race
 from node.errors import ConfigError
 from node.founding import Draft
 from node.home import Home
-from node.learning.network import Network
+from node.learning.network import Network, use_one_thread
 from node.learning.objective import Objective
 from node.learning.task import Task, find_task
 from node.settings import Settings
@@ -43,18 +41,21 @@ GAS_MONEY = 5 * 10**18
 
 class Launcher:
     def __init__(self, options: Options, settings: Settings, progress: Progress) -> None:
-        # One thread, whatever the number of workers: results then do not depend on it.
-        torch.set_num_threads(1)
+        use_one_thread()
         self._options, self._progress = options, progress
         self._task = Task(find_task(options.task))
-        self._cast = Cast.assemble(options, self._task, settings)
+        with ThreadPoolExecutor(1) as aside:  # Reading data mostly waits outside Python.
+            if options.rpc is None:
+                aside.submit(importlib.import_module, "devnet.chain.server")
+            self._cast = Cast.assemble(options, self._task, settings)
         self._network = Network(self._task, options.seed)
         self._owner = options.key("owner")
         with self._task.running("reading its samples"):
             # The seed is no secret, and with --ipfs the blobs may be public.
             self._blob_key = options.secret(f"blobs {self._cast.fingerprint()}")
         self._observer: Observer | None = None
-        threadpoolctl.threadpool_limits(1)
+        self._crew = _crew_type(options)(options, self._cast, self._network)
+        use_one_thread()  # Again, for any libraries that the task has loaded.
 
     def run(
         self,
@@ -71,38 +72,16 @@ class Launcher:
                 format="%(asctime)s %(processName)s %(levelname)s %(message)s",
                 force=True,
             )
-            with self._workers() as pipes:
-                uvloop.run(self._conduct(home, pipes, finished, listener, keep_serving))
+            self._crew.start()
+            uvloop.run(self._conduct(home, finished, listener, keep_serving))
         finally:
+            self._crew.stop()
             if not (self._observer and self._observer.results):
                 home.discard()
-
-    @contextmanager
-    def _workers(self) -> Iterator[list[Connection]]:
-        """Forked before any thread or event loop exists, they share torch and the data."""
-        context = multiprocessing.get_context("fork")
-        processes, pipes = [], []
-        gc.freeze()
-        try:
-            for index, roles in enumerate(self._cast.spread(self._options.worker_count)):
-                ours, theirs = context.Pipe()
-                worker = Worker(self._options, self._task, roles, self._cast.roles, theirs)
-                process = context.Process(target=worker.main, name=f"worker-{index}")
-                process.start()
-                processes.append(process)
-                theirs.close()
-                pipes.append(ours)
-            self._processes = processes
-            yield pipes
-        finally:
-            for process in processes:
-                process.kill()
-                process.join()
 
     async def _conduct(
         self,
         home: Home,
-        pipes: list[Connection],
         finished: Callable[[DevnetReport, str], None],
         listener: socket.socket | None,
         keep_serving: bool,
@@ -112,16 +91,16 @@ class Launcher:
         draft = Draft.prepare(home, store, self._network, cast.settings, self._blob_key)
         accounts = [self._owner.address, *(role.key.address for role in cast.roles)]
         async with AsyncExitStack() as stack:
-            url = options.rpc or await stack.enter_async_context(
-                local_chain(home.chain_path, accounts)
-            )
+            if (url := options.rpc) is None:
+                from devnet.chain.server import local_chain
+
+                url = await stack.enter_async_context(local_chain(home.chain_path, accounts))
             rpc = await stack.enter_async_context(Rpc(url))
             if options.rpc:
                 await _fund(rpc, accounts)
             follower = await self._found(home, rpc, draft)
-            for pipe in pipes:
-                with suppress(BrokenPipeError):
-                    pipe.send(follower.locator.amended(rpc=url))
+            locator = follower.locator.amended(rpc=url)
+            invitation = Invitation(locator, self._blob_key, secrets.token_hex())
             observer = self._observer = Observer(follower, home, self._progress)
 
             async def rounds() -> None:
@@ -130,11 +109,10 @@ class Launcher:
                         observer.watch(),
                         observer.skip_idle_time(),
                         observer.measure(draft.vault, self._network, cast.test),
-                        *(_hear(pipe, observer) for pipe in pipes),
+                        self._crew.run(invitation, rpc, store, observer.hear),
                     )
                 finally:
-                    for process in self._processes:
-                        process.kill()
+                    self._crew.stop()
                 report = self._report(follower.ledger, observer)
                 if any(role.behaviour.name == "backdoor" for role in cast.roles):
                     baited = [triggered(samples) for samples in cast.test]
@@ -201,24 +179,14 @@ async def _fund(rpc: Rpc, accounts: list[str]) -> None:
         await asyncio.sleep(0.05)
 
 
-async def _hear(pipe: Connection, observer: Observer) -> None:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(pipe, readable.set)
+def _crew_type(options: Options) -> Callable[[Options, Cast, Network], Crew]:
+    if options.ray is None:
+        return LocalCrew
     try:
-        while await readable.wait():
-            readable.clear()
-            while pipe.poll():
-                news = pipe.recv()
-                if isinstance(news, Traffic):
-                    observer.traffic |= news.sent
-                elif isinstance(news, Absent):
-                    observer.absent(*news)
-                else:
-                    raise FedledgerError(news.message)
-    except (EOFError, ConnectionResetError):
-        raise FedledgerError("a worker was killed; the machine may be out of memory") from None
-    finally:
-        loop.remove_reader(pipe)
+        from devnet.cluster import RayCrew
+    except ModuleNotFoundError:
+        raise ConfigError("--ray needs fedledger's `ray` extra: pip install '.[ray]'") from None
+    return RayCrew
 
 
 async def _serve(

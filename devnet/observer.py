@@ -5,6 +5,7 @@ import time
 from typing import Protocol
 
 from devnet.report import RoundResult
+from devnet.worker import Absent, News, Traffic
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger, Phase, Round
 from node.concurrency import at_most
@@ -30,15 +31,20 @@ class Observer:
     def __init__(self, follower: Follower, home: Home, progress: Progress) -> None:
         self._follower, self._home, self._progress = follower, home, progress
         self._seen = Observations()
-        self.traffic: dict[tuple[str, str], int] = {}
+        self._traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
         self._absent: set[tuple[str, int | None]] = set()
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
 
-    def absent(self, address: str, attempt: int | None) -> None:
-        self._absent.add((address, attempt))
-        self._news.set()
+    def hear(self, news: News) -> None:
+        if isinstance(news, Traffic):
+            self._traffic |= news.sent
+        elif isinstance(news, Absent):
+            self._absent.add(news)
+            self._news.set()
+        else:
+            raise FedledgerError(news.message)
 
     async def watch(self) -> None:
         follower = self._follower
@@ -106,13 +112,15 @@ class Observer:
             )
             self.results.append(result)
             self._seen.rounds.append(Measure(**dict(result)))
-            self._seen.traffic = flows_of(self.traffic.items())
+            self._seen.traffic = flows_of(self._traffic.items())
             self._seen.save(self._home)
             self._progress.settled(result)
 
     async def _gas(self, round_: Round) -> int:
         ledger = self._follower.ledger
-        opened = next(one for one in ledger.attempts if one.number == round_.number).opened
+        opened = (
+            ledger.settled[round_.number - 2].closed if round_.number > 1 else None
+        ) or ledger.attempts[0].opened
         closed = round_.closed or opened
         total = 0
         for block in range(opened.block, closed.block + 1):

@@ -1,7 +1,6 @@
 """What a user asks of a devnet."""
 
 import hashlib
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,18 +28,13 @@ class Options:
     rpc: str | None = None
     ipfs: str | None = None
     workers: int | None = None
-    device: str = "cpu"
+    ray: str | None = None
+    device: str | None = None
     mixed_precision: bool = False
 
     @property
     def peer_count(self) -> int:
         return len(self.data) if len(self.data) > 1 else self.peers or DEFAULT_PEERS
-
-    @property
-    def worker_count(self) -> int:
-        usable = getattr(os, "sched_getaffinity", None)
-        cores = len(usable(0)) if usable else os.cpu_count()
-        return min(self.workers or cores or 1, self.peer_count)
 
     @property
     def behaviours(self) -> list[Behaviour]:

@@ -1,21 +1,18 @@
-"""A process that hosts several peers, each with its own key, socket and blocks.
+"""Hosts several peers, each with its own key, socket and blocks.
 
 They share a connection to the chain, a torch module and one thread to compute on.
 """
 
 import asyncio
 import logging
-import multiprocessing
-import os
-import signal
+import resource
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
-
-import uvloop
 
 from devnet.cast import Role
 from devnet.misbehave import Behaviour
@@ -28,11 +25,10 @@ from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.conduct import Conduct, Workshop
 from node.errors import RevertedError
-from node.home import Home, Locator
+from node.home import Locator
 from node.journal import Journal
 from node.learning.learner import Learner
 from node.learning.network import Network
-from node.learning.task import Task
 from node.peer import Endpoint, Peer
 from node.ports import LOOPBACK, listen, url_of
 from node.vault import Vault
@@ -40,6 +36,14 @@ from p2p.cid import Cid
 from p2p.errors import BlockMissingError, FedledgerError
 from p2p.manifest import Manifest
 from p2p.store import BlockStore
+
+
+class Invitation(NamedTuple):
+    """All that the launcher tells the peers."""
+
+    locator: Locator
+    key: bytes
+    password: str
 
 
 class Absent(NamedTuple):
@@ -54,6 +58,10 @@ class Traffic(NamedTuple):
 
 class Failed(NamedTuple):
     message: str
+
+
+News = Absent | Traffic | Failed
+"""For the launcher to show."""
 
 
 class OwnBlocks:
@@ -81,37 +89,28 @@ class OwnBlocks:
 @dataclass(frozen=True)
 class Worker:
     options: Options
-    task: Task
+    network: Network
     roles: Sequence[Role]
     everyone: Sequence[Role]
     """So that cheats know their friends."""
-    launcher: Connection
-    """Brings the invite. After that, it only carries news for the launcher to show."""
+    tell: Callable[[News], None]
+    host: str = LOOPBACK
 
-    def main(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    async def run(self, invitation: Invitation, rpc: Rpc, pool: BlockStore, folder: Path) -> None:
+        """Returns only after a failure, which it has told."""
+        with suppress(ValueError):  # Each peer has some sockets, and 1,024 is a common limit.
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         try:
-            uvloop.run(self._host())
+            self.network.move_to(self.options.device or "cpu")
+            async with rpc:
+                follower = await Follower.start(rpc, invitation.locator)
+                peers = self._peers(follower, invitation, pool, folder)
+                await race(follower.run(), self._report(follower, peers), *map(self._run, peers))
         except FedledgerError as error:
-            self.launcher.send(Failed(str(error)))
+            self.tell(Failed(str(error)))
         except Exception:
-            self.launcher.send(Failed(f"a worker broke down:\n{traceback.format_exc()}"))
-        os._exit(1)
-
-    async def _host(self) -> None:
-        loop, invited = asyncio.get_running_loop(), asyncio.Event()
-        if parent := multiprocessing.parent_process():
-            loop.add_reader(parent.sentinel, os._exit, 1)
-        loop.add_reader(self.launcher, invited.set)
-        network = Network(self.task, self.options.seed, self.options.device)
-        await invited.wait()
-        loop.remove_reader(self.launcher)
-        locator: Locator = self.launcher.recv()
-        async with Rpc(locator.require_rpc(), patient=True) as rpc:
-            follower = await Follower.start(rpc, locator)
-            peers = self._peers(follower, network)
-            await race(follower.run(), self._report(follower, peers), *map(self._run, peers))
+            self.tell(Failed(f"a worker broke down:\n{traceback.format_exc()}"))
 
     async def _report(self, follower: Follower, peers: Sequence[Peer]) -> None:
         """Once a round, when its updates have crossed the overlay."""
@@ -124,28 +123,33 @@ class Worker:
                 for link, size in peer.overlay.mesh.traffic.items()
                 if link[0] == peer.membership.sender.address
             }
-            self.launcher.send(Traffic(sent))
+            self.tell(Traffic(sent))
 
-    def _peers(self, follower: Follower, network: Network) -> list[Peer]:
-        home, ledger = Home(self.options.folder), follower.ledger
-        pool, pooled = home.store(self.options.ipfs), set[Cid]()
+    def _peers(
+        self, follower: Follower, invitation: Invitation, pool: BlockStore, folder: Path
+    ) -> list[Peer]:
+        ledger, pooled = follower.ledger, set[Cid]()
         charter, first = pool.get(ledger.charter), ledger.models[0].cid
         invite = [first, *Manifest.decode(pool.get(first)).shards]
         compute, peers = ThreadPoolExecutor(1), []
         gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
-            vault = Vault(charter, home.key(), OwnBlocks(pool, pooled, invite))
-            settings, journal = vault.charter.settings, home.folder / "journals" / role.name
-            learner = Learner(network, settings, role.holdings, self.options.mixed_precision)
-            means = (role.key, follower, Workshop(vault, Journal(journal), learner, compute))
+            vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
+            settings, journal = vault.charter.settings, Journal(folder / "journals" / role.name)
+            learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)
+            means = (
+                role.key,
+                follower,
+                Workshop(vault, journal, learner, compute, invitation.password),
+            )
             conduct = role.cheat(*means, gangs[role.behaviour]) if role.cheat else Conduct(*means)
-            listener = listen(LOOPBACK, 0)
+            listener = listen(self.host, 0)
             peers.append(Peer(conduct, Endpoint(url_of(listener, "ws"), listener)))
         return peers
 
     def _gang(self, behaviour: Behaviour) -> Gang:
         friends = {role.key.address for role in self.everyone if role.behaviour == behaviour}
-        return Gang(friends, behaviour.strength, lambda *who: self.launcher.send(Absent(*who)))
+        return Gang(friends, behaviour.strength, lambda *who: self.tell(Absent(*who)))
 
     async def _run(self, peer: Peer) -> None:
         member, log = peer.membership.member, logging.getLogger(__name__)
@@ -155,8 +159,8 @@ class Worker:
             log.warning("%s has crashed, as it was told to", member.name)
         except FedledgerError as error:
             if not (isinstance(error, RevertedError) and error.reason == "Understaked"):
-                self.launcher.send(Failed(f"{member.name}: {error}"))
+                self.tell(Failed(f"{member.name}: {error}"))
                 raise
             log.warning("%s has lost its stake, and stops", member.name)
-        self.launcher.send(Absent(member.address))
+        self.tell(Absent(member.address))
         await asyncio.Future()

@@ -24,14 +24,15 @@ def run_devnet(
     rpc: str | None = None,
     ipfs: str | None = None,
     workers: int | None = None,
-    device: str = "cpu",
+    ray: str | None = None,
+    device: str | None = None,
     mixed_precision: bool = False,
 ) -> DevnetReport:
     """Run `fedledger devnet` in its own process: it forks, and the caller may have threads."""
     options = [
         *{"task": task, "peers": peers, "rounds": rounds, "partition": partition}.items(),
         *{"seed": seed, "dir": dir, "rpc": rpc, "ipfs": ipfs}.items(),
-        *{"workers": workers, "device": device}.items(),
+        *{"workers": workers, "ray": ray, "device": device}.items(),
         ("misbehave", ",".join(f"{name}={count}" for name, count in (misbehave or {}).items())),
         *(("data", path) for path in ([data] if isinstance(data, str | Path) else data)),
         *(

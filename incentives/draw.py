@@ -1,7 +1,7 @@
-"""The committee draw, as the contract makes it."""
+"""The draws of committees and trainers, as the contract makes them."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
 
 MAX_APPEAL_SEATS = 31
@@ -12,6 +12,17 @@ APPEAL_WORK = 4400
 
 def appeal_seats(eligible: int, updates: int) -> int:
     return min(eligible, MAX_APPEAL_SEATS, APPEAL_WORK // max(updates, 1) - 4)
+
+
+def draw_trainers(eligible: Iterable[int], count: int, random: Callable[[int], int]) -> set[int]:
+    """Each as likely as any other. `random` is given the number still to choose from."""
+    left, drawn = sorted(eligible), set[int]()
+    while left and len(drawn) < count:
+        place = random(len(left)) % len(left)
+        drawn.add(left[place])
+        left[place] = left[-1]
+        left.pop()
+    return drawn
 
 
 def draw_committee(weights: Mapping[int, int], randoms: Iterable[int]) -> list[int]:

@@ -17,19 +17,14 @@ POINTS = (2, 4, 8)
 TOLERANCE = 0.02
 
 
-def path_shapley(
-    gradient: Callable[[float], Vector], project: Callable[[Vector], Vector], gain: float
-) -> Vector:
+def path_shapley(slopes: Callable[[Vector, Vector], Vector], gain: float) -> Vector:
     """Integrate by Gauss–Legendre, with more points while the values miss `gain`, which is v(N).
 
-    `gradient(t)` is ∇L at t along the path; `project(g)` is every player's dᵢ · g.
+    `slopes(ts, weights)` is every player's dᵢ · Σ weight · ∇L(t), with each t along the path.
     """
     for points in POINTS:
         nodes, weights = np.polynomial.legendre.leggauss(points)
-        mean = gradient(float(nodes[0] + 1) / 2) * float(weights[0] / 2)
-        for node, weight in zip(nodes[1:], weights[1:], strict=True):
-            mean += gradient(float(node + 1) / 2) * float(weight / 2)
-        values = -project(mean)
+        values = -slopes((nodes + 1) / 2, weights / 2)
         if abs(values.sum() - gain) <= TOLERANCE * np.abs(values).sum():
             break
     return values

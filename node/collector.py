@@ -52,11 +52,11 @@ class Collector:
 
     def start_round(self) -> None:
         self._updates.clear()
-        self._overlay.forget_relayed()
+        self._overlay.start_round()
 
-    def foresee(self, record: ModelRecord, state: State) -> None:
+    def foresee(self, record: ModelRecord, model: Model) -> None:
         """This member's own aggregate: if it is attested, there is nothing to read or check."""
-        self._own = _Held(record, state.model, state)
+        self._own = _Held(record, model)
 
     async def model(self, record: ModelRecord) -> Model:
         return (await self._hold(record, whole=False)).model
@@ -77,12 +77,15 @@ class Collector:
         raise RefusedModelError(f"refusing model {record.cid} of round {record.round}: {reason}")
 
     async def _complete(self, record: ModelRecord, whole: bool) -> _Held:
-        vault, fetch = self._vault, self._from(lambda: record.attesters)
+        vault = self._vault
         held = next((one for one in (self._held, self._own) if one and one.record == record), None)
         if held is None:
+            # Everyone wants the model, so it spreads from neighbour to neighbour.
+            fetch = self._from(lambda: record.attesters, direct=False)
             held = _Held(record, await vault.read_model(fetch, record))
             await self._check(record, held.model)
         if whole and held.state is None:
+            fetch = self._from(lambda: record.attesters, direct=True)
             state = await vault.read_state(fetch, record, held.model)
             await asyncio.to_thread(check_momentum, held.model, state.momentum)
             await asyncio.to_thread(vault.store.pin, record.cid)
@@ -102,7 +105,7 @@ class Collector:
                 seats = round_.committee if time.monotonic() > ask_all else round_.commitments
                 return [author, *first.commitments, *seats]
 
-            fetch, ledger = self._from(holders), self._follower.ledger
+            fetch, ledger = self._from(holders, direct=True), self._follower.ledger
             update = await self._vault.read_update(fetch, ledger, round_, author, base)
             await asyncio.to_thread(self._vault.store.pin, root)
             self._updates[place] = update
@@ -138,8 +141,8 @@ class Collector:
             first = await vault.read_model(vault.stored, self._follower.ledger.models[0])
             check_finite(model.tensors, first.tensors)
 
-    def _from(self, holders: Callable[[], Iterable[int]]) -> Fetch:
+    def _from(self, holders: Callable[[], Iterable[int]], direct: bool) -> Fetch:
         def addresses() -> list[str]:
             return self._follower.ledger.addresses(holders())
 
-        return lambda root, cids: self._overlay.fetch(root, cids, addresses)
+        return lambda root, cids, take: self._overlay.fetch(root, cids, addresses, take, direct)

@@ -20,7 +20,6 @@ from node.learning.codec import Model, State, Update
 from node.vault import Vault
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError, StoreError
-from p2p.manifest import Blob
 from p2p.overlay import Overlay
 
 if TYPE_CHECKING:
@@ -38,6 +37,8 @@ class Workshop(NamedTuple):
     learner: "Learner"
     compute: Executor
     """One thread: torch's generators and the module are not to be shared."""
+    password: str = ""
+    """Needed besides a member's key to enter the overlay, since a devnet's keys are no secret."""
 
 
 class Conduct:
@@ -47,9 +48,9 @@ class Conduct:
 
     def __init__(self, key: Key, follower: Follower, workshop: Workshop) -> None:
         self._key, self.follower = key, follower
-        self.vault, self.journal, self.learner, self._executor = workshop
+        self.vault, self.journal, self.learner, self._executor, password = workshop
         self.membership = Membership(follower, Sender(follower.rpc, key))
-        identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}")
+        identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}{password}")
         patience = self.vault.charter.settings.fetch_seconds
         self.overlay = self.overlay_type(identity, self.vault.store, patience)
         self.collector = Collector(follower, self.vault, self.overlay)
@@ -82,16 +83,16 @@ class Conduct:
     async def train(self, round_: Round) -> None:
         base = await self.collector.model(round_.base)
 
-        def train() -> Blob:
+        def train() -> Cid:
             if (blob := self.journal.update(round_)) is None:
                 data = self.make_update(round_, base)
                 blob = self.vault.seal_update(self.ledger, round_, self.me, data)
                 self.journal.save_update(round_, blob)
-            return blob
+            return blob.root
 
-        blob = await self._compute(train)
-        await self.membership.act("submit", round_.attempt, blob.root.digest)
-        log.info("round %d: submitted update %s", round_.number, blob.root)
+        root = await self._compute(train)
+        await self.membership.act("submit", round_.attempt, root.digest)
+        log.info("round %d: submitted update %s", round_.number, root)
 
     async def publish(self) -> None:
         """Let the overlay at this member's update, once submission has closed."""
@@ -142,9 +143,8 @@ class Conduct:
 
         def combine() -> ModelRecord:
             state = self.make_state(round_, base, updates)
-            blob, record = self.vault.seal_model(round_.number, round_.base, state)
-            self.vault.keep(blob)
-            self.collector.foresee(record, state)
+            record = self.vault.seal_model(round_.number, round_.base, state)
+            self.collector.foresee(record, state.model)
             return record
 
         record = await self._compute(combine)

@@ -57,9 +57,8 @@ class Draft:
         store.put(vault.charter_cid, charter)
         store.pin(vault.charter_cid)
         first = first_model(schema, network.read(schema.travelling))
-        blob, record = vault.seal_model(0, None, first)
-        vault.keep(blob)
-        return cls(vault, blob.root, record.digest)
+        record = vault.seal_model(0, None, first)
+        return cls(vault, record.cid, record.digest)
 
     async def deploy(self, owner: Sender, token_address: str | None) -> Locator:
         """Deploy the federation, as yet unfunded, and a token unless one is named."""
@@ -85,5 +84,6 @@ class Draft:
             *pinned,
             tuple(rules.values()),
             settings.pay == "weight",
+            settings.trainers,
         )
         return Locator(chain_id=rpc.chain_id, address=federation.address, block=block)

@@ -58,15 +58,19 @@ class Peer:
 
     async def _track_roster(self) -> None:
         seen = None
-        while True:
+
+        def changed() -> bool:
             ledger = self.ledger
-            if ledger.phase is not Phase.SETUP and seen != (ledger, ledger.roster_changes):
-                seen, ended = (ledger, ledger.roster_changes), ledger.phase is Phase.ENDED
-                self.overlay.mesh.set_roster(
-                    {m.address: m.url for m in ledger.members if m.status is Status.ACTIVE},
-                    {m.address for m in ledger.members if m.staked or ended},
-                )
-            await self._follower.next_change()
+            return ledger.phase is not Phase.SETUP and seen != (ledger, ledger.roster_changes)
+
+        while True:
+            await self._follower.until(changed)
+            ledger = self.ledger
+            seen, ended = (ledger, ledger.roster_changes), ledger.phase is Phase.ENDED
+            self.overlay.mesh.set_roster(
+                {m.address: m.url for m in ledger.members if m.status is Status.ACTIVE},
+                {m.address for m in ledger.members if m.staked or ended},
+            )
 
     async def _work(self) -> None:
         while True:

@@ -54,6 +54,7 @@ class Settings(BaseModel):
 
     rounds: int = Field(10, ge=1, le=1_000_000)
     min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
+    trainers: int = Field(0, ge=0, le=MAX_MEMBERS, exclude_if=lambda count: not count)
     committee: int = Field(5, ge=3, le=15)
     round_reward: Decimal = Field(Decimal(1000), gt=0)
     stake: Decimal = Field(Decimal(3000), gt=0)
@@ -73,8 +74,11 @@ class Settings(BaseModel):
                 "round_reward < penalty <= stake must hold, so that withholding a reveal "
                 "costs more than a round pays"
             )
-        if self.min_members > (most := JUDGING_WORK // (self.committee + 4)):
-            raise ValueError(f"a committee of {self.committee} can score at most {most} members")
+        if (self.trainers or self.min_members) > (most := JUDGING_WORK // (self.committee + 4)):
+            raise ValueError(
+                f"a committee of {self.committee} can score at most {most} members a round; "
+                "set trainers to that or less"
+            )
         longest = (
             self.submit_seconds + self.score_seconds + self.reveal_seconds + self.attest_seconds
         )

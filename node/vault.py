@@ -10,14 +10,18 @@ from node.learning import codec
 from node.learning.aggregate import aggregate
 from node.learning.codec import Model, State, Update
 from node.learning.memory import most_bytes, recall, remember
-from node.learning.schema import digest
+from node.learning.schema import Data, digest
 from p2p.cid import Cid
 from p2p.errors import MalformedError
-from p2p.manifest import Blob, Header, Manifest, seal
-from p2p.store import BlockStore
+from p2p.manifest import SHARD_BYTES, Blob, Header, Manifest, seal, sealed_blocks
+from p2p.store import BlockStore, Take
+from p2p.stream import Stream
 
-Fetch = Callable[[Cid, Sequence[Cid]], Awaitable[list[bytes]]]
-"""Given a blob's root and some of its blocks' CIDs, gets those blocks."""
+HELD_BYTES = 128 << 20
+"""Of a round's updates together, or of the momentum. What is larger is streamed from the store."""
+
+Fetch = Callable[[Cid, Sequence[Cid], Take], Awaitable[None]]
+"""Given a blob's root and some of its blocks' CIDs, has those blocks stored and taken."""
 
 
 class Vault:
@@ -32,15 +36,18 @@ class Vault:
             raise ConfigError("the federation key at hand belongs to another federation")
 
     def seal_update(self, ledger: Ledger, round_: Round, author: int, data: bytes) -> Blob:
-        return seal(self._key, _update_header(ledger, round_, author), {"update": data})
+        return seal(self._key, _update_header(ledger, round_, author), {"update": [data]})
 
     def seal_model(
-        self, number: int, base: ModelRecord | None, state: State
-    ) -> tuple[Blob, ModelRecord]:
+        self, number: int, base: ModelRecord | None, state: State, keep: bool = True
+    ) -> ModelRecord:
         parts = codec.encode_model(self.schema, state)
-        blob = seal(self._key, self._model_header(number, base), parts)
-        plain = digest(self.schema.travelling, state.model.tensors)
-        return blob, ModelRecord(blob.root, plain, number)
+        for cid, block in sealed_blocks(self._key, self._model_header(number, base), parts):
+            if keep:
+                self.store.put(cid, block)
+        if keep:
+            self.store.pin(cid)
+        return ModelRecord(cid, digest(self.schema.travelling, state.model.tensors), number)
 
     def aggregate_round(
         self, ledger: Ledger, round_: Round, base: State, updates: Mapping[int, Update]
@@ -63,43 +70,73 @@ class Vault:
             self.store.put(cid, block)
         self.store.pin(blob.root)
 
-    async def stored(self, root: Cid, cids: Sequence[Cid]) -> list[bytes]:
+    async def stored(self, root: Cid, cids: Sequence[Cid], take: Take) -> None:
         """The `Fetch` that looks no further than the store."""
-        return await asyncio.to_thread(lambda: [self.store.get(cid) for cid in cids])
+
+        def read() -> None:
+            for index, cid in enumerate(cids):
+                take(index, self.store.get(cid))
+
+        await asyncio.to_thread(read)
 
     async def read_update(
         self, fetch: Fetch, ledger: Ledger, round_: Round, author: int, base: Model
     ) -> Update:
-        root = round_.manifests[author]
+        root, size = round_.manifests[author], codec.update_size(self.schema)
         manifest = await _manifest(fetch, root)
-        sizes = {"update": codec.update_size(self.schema)}
-        manifest.expect(_update_header(ledger, round_, author), sizes)
-        data = await self._read(fetch, root, manifest, "update")
-        return codec.decode_update(self.schema, base.tensors, data)
+        manifest.expect(_update_header(ledger, round_, author), {"update": size})
+        large = size > SHARD_BYTES and size * len(round_.manifests) > HELD_BYTES
+        if not large:
+            data = await self._read(fetch, root, manifest, "update")
+            return codec.decode_update(self.schema, base.tensors, data)
+        stream = await self._stream(fetch, root, manifest, "update")
+        return await asyncio.to_thread(codec.decode_update, self.schema, base.tensors, stream)
 
     async def read_model(self, fetch: Fetch, record: ModelRecord) -> Model:
-        (data,) = await self._read_model(fetch, record, "model")
+        data = await self._read(fetch, record.cid, await self._listing(fetch, record), "model")
         model = codec.decode_model(self.schema, data)
-        if digest(self.schema.travelling, model.tensors) != record.digest:
+        if await asyncio.to_thread(digest, self.schema.travelling, model.tensors) != record.digest:
             raise MalformedError("the model's tensors do not have the attested digest")
         return model
 
     async def read_state(self, fetch: Fetch, record: ModelRecord, model: Model) -> State:
-        momentum, memory = await self._read_model(fetch, record, "momentum", "memory")
+        place = (fetch, record.cid, await self._listing(fetch, record))
+        large = codec.model_sizes(self.schema)["momentum"] > HELD_BYTES
+        momentum: Data = await (self._stream if large else self._read)(*place, "momentum")
+        memory = bytes(await self._read(*place, "memory"))
         recall(self.schema, memory)
         return State(model, codec.decode_momentum(self.schema, momentum), memory)
 
-    async def _read_model(self, fetch: Fetch, record: ModelRecord, *parts: str) -> list[bytes]:
+    async def _listing(self, fetch: Fetch, record: ModelRecord) -> Manifest:
         manifest = await _manifest(fetch, record.cid)
         header = self._model_header(record.round, record.base)
         manifest.expect(header, codec.model_sizes(self.schema), {"memory": most_bytes(self.schema)})
-        return [await self._read(fetch, record.cid, manifest, part) for part in parts]
+        return manifest
 
-    async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytes:
-        shards = await fetch(root, manifest.parts.get(part, ()))
-        if len(shards) <= 1:
-            return manifest.unseal(self._key, part, shards)
-        return await asyncio.to_thread(manifest.unseal, self._key, part, shards)
+    async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytearray:
+        """Shards come in any order, and only the last can be short."""
+        cids = manifest.parts.get(part, ())
+        data = bytearray(max(len(cids) - 1, 0) * SHARD_BYTES)
+
+        def take(index: int, shard: bytes) -> None:
+            place = slice(index * SHARD_BYTES, (index + 1) * SHARD_BYTES)
+            data[place] = manifest.unseal(self._key, part, index, shard)
+
+        await fetch(root, cids, take)
+        return data
+
+    async def _stream(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> Stream:
+        """Every shard is opened once here, so that none turns out to be malformed later."""
+        cids, sizes = manifest.parts[part], list[int]()
+
+        def take(index: int, shard: bytes) -> None:
+            sizes.append(len(manifest.unseal(self._key, part, index, shard)))
+
+        def plain_shard(index: int) -> bytes:
+            return manifest.unseal(self._key, part, index, self.store.get(cids[index]))
+
+        await fetch(root, cids, take)
+        return Stream(sum(sizes), plain_shard)
 
     def _model_header(self, number: int, base: ModelRecord | None) -> Header:
         # The base is not a link: pinning one model must not pin all before it.
@@ -112,7 +149,9 @@ class Vault:
 
 
 async def _manifest(fetch: Fetch, root: Cid) -> Manifest:
-    return Manifest.decode((await fetch(root, [root]))[0])
+    found: dict[int, bytes] = {}
+    await fetch(root, [root], found.__setitem__)
+    return Manifest.decode(found[0])
 
 
 def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:

@@ -86,13 +86,24 @@ class Gossip:
         """The hops from here to `target`, around `avoid` if there is a way; empty if unknown."""
         me = self._identity.address
         if self._graph is None:
-            announced = {author: set(news.items) for author, news in self._latest["links"].items()}
-            self._graph = self.plan.amended({**announced, me: self.neighbours})
-            self._graph.add_edges_from((me, neighbour) for neighbour in self.neighbours)
-            self._routes = nx.single_source_shortest_path(self._graph, me)
-        route = self._routes.get(target, [me])
+            self._graph, self._routes = self._picture(), {}
+        if target not in self._routes:
+            self._routes[target] = [me]
+            with suppress(nx.NetworkXNoPath, nx.NodeNotFound):
+                self._routes[target] = nx.bidirectional_shortest_path(self._graph, me, target)
+        route = self._routes[target]
         if avoid and len(route) > 1:
             with suppress(nx.NetworkXNoPath):
                 around = nx.restricted_view(self._graph, set(avoid) - {target}, [])
                 route = nx.shortest_path(around, me, target)
         return route[1:] if len(route) <= wire.MAX_ROUTE else []
+
+    def _picture(self) -> "nx.Graph[str]":
+        me = self._identity.address
+        links = {author: set(news.items) for author, news in self._latest["links"].items()}
+        links[me] = self.neighbours
+        if all(own == self.plan.neighbours(member) for member, own in links.items()):
+            return self.plan.graph
+        graph = self.plan.amended(links)
+        graph.add_edges_from((me, neighbour) for neighbour in self.neighbours)
+        return graph

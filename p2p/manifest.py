@@ -1,7 +1,7 @@
 """A blob is a public dag-cbor manifest over named parts, each cut into encrypted shards."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +18,7 @@ SHARD_BYTES = MAX_BLOCK_BYTES - 16  # AES-SIV adds a 16-byte tag.
 _LINK_TAG = 42
 
 Header = Mapping[str, str | int | bytes]
+Chunks = Iterable[bytes | memoryview]
 
 
 @dataclass(frozen=True)
@@ -76,15 +77,14 @@ class Manifest:
         if counts != {name: -(-size // SHARD_BYTES) for name, size in sizes.items()}:
             raise MalformedError("the manifest's shards do not fit the model's shape")
 
-    def unseal(self, key: bytes, part: str, shards: Sequence[bytes]) -> bytes:
-        cipher = AESSIV(key)
+    def unseal(self, key: bytes, part: str, index: int, shard: bytes) -> bytes:
         try:
-            return b"".join(
-                cipher.decrypt(shard, _place(self.header, part, index))
-                for index, shard in enumerate(shards)
-            )
+            plain = AESSIV(key).decrypt(shard, _place(self.header, part, index))
         except InvalidTag:
             raise MalformedError("a shard does not open with the federation's key") from None
+        if len(plain) != SHARD_BYTES and index < len(self.parts[part]) - 1:
+            raise MalformedError("a shard that is not the last is not full")
+        return plain
 
 
 @dataclass(frozen=True)
@@ -93,21 +93,38 @@ class Blob:
     blocks: Mapping[Cid, bytes]
 
 
-def seal(key: bytes, header: Header, parts: Mapping[str, bytes]) -> Blob:
-    """Encrypt deterministically: everyone who seals the same bytes gets the same root."""
+def seal(key: bytes, header: Header, parts: Mapping[str, Chunks]) -> Blob:
+    blocks = dict(sealed_blocks(key, header, parts))
+    return Blob(next(reversed(blocks)), blocks)
+
+
+def sealed_blocks(
+    key: bytes, header: Header, parts: Mapping[str, Chunks]
+) -> Iterator[tuple[Cid, bytes]]:
+    """The shards, then the manifest. Everyone who seals the same bytes gets the same blocks."""
     cipher = AESSIV(key)
-    blocks: dict[Cid, bytes] = {}
     listed: dict[str, list[Cid]] = {name: [] for name in parts}
-    for name, data in parts.items():
-        for index, start in enumerate(range(0, len(data), SHARD_BYTES)):
-            plain = memoryview(data)[start : start + SHARD_BYTES]
+    for name, chunks in parts.items():
+        for index, plain in enumerate(_cut(chunks)):
             shard = cipher.encrypt(plain, _place(header, name, index))
-            cid = Cid.of(shard)
-            blocks[cid] = shard
-            listed[name].append(cid)
+            listed[name].append(Cid.of(shard))
+            yield listed[name][-1], shard
     manifest = Manifest(header, listed).encode()
-    root = Cid.of(manifest, DAG_CBOR)
-    return Blob(root, {**blocks, root: manifest})
+    yield Cid.of(manifest, DAG_CBOR), manifest
+
+
+def _cut(chunks: Chunks) -> Iterator[bytes]:
+    held: list[memoryview] = []
+    room = SHARD_BYTES
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while len(rest) >= room:
+            yield b"".join([*held, rest[:room]])
+            held, rest, room = [], rest[room:], SHARD_BYTES
+        held.append(rest)
+        room -= len(rest)
+    if room < SHARD_BYTES:
+        yield b"".join(held)
 
 
 def link_to(cid: Cid) -> cbor2.CBORTag:

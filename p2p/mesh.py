@@ -21,6 +21,7 @@ from p2p.gossip import Gossip
 from p2p.http import client_session
 from p2p.link import HANDSHAKE_SECONDS, Identity, Link, Socket, receive
 from p2p.topology import plan_for
+from p2p.visits import Visits
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,8 @@ BAN_SECONDS = 600
 MAX_HANDSHAKES, MAX_HANDSHAKES_A_HOST = 128, 16
 """Under way at once. Each stranger can make a listener hold one frame."""
 SETTLE_SECONDS = 0.5
-"""Links are announced once they have had this long to come up."""
+"""Links are announced once they have had this long to come up, and as long again for every 20
+members: each announcement reaches them all."""
 _NETWORK_ERRORS = (OSError, aiohttp.ClientError, MalformedError)
 
 Serve = Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]]
@@ -59,17 +61,17 @@ async def probe(address: str, member: str) -> str | None:
             asyncio.timeout(HANDSHAKE_SECONDS),
             client_session(url, HANDSHAKE_SECONDS) as session,
         ):
-            socket = await _connect(session, url)
+            socket = await _connect(session, url, wire.PROTOCOL)
             hello = await receive(socket)
     except _NETWORK_ERRORS as error:
         return str(error) or "timed out"
     return None if isinstance(hello, wire.Hello) and hello.address == member else "another answers"
 
 
-async def _connect(session: aiohttp.ClientSession, url: URL) -> Socket:
+async def _connect(session: aiohttp.ClientSession, url: URL, protocol: str) -> Socket:
     return await session.ws_connect(
         url,
-        protocols=[wire.PROTOCOL],
+        protocols=[protocol],
         heartbeat=HEARTBEAT_SECONDS,
         max_msg_size=wire.MAX_FRAME_BYTES,
     )
@@ -82,7 +84,9 @@ class Mesh:
         """Bytes of blocks on this member's links, by sender and receiver."""
         self._failures: Counter[str] = Counter()
         self._banned_until: dict[str, float] = {}
-        self._inbound: dict[str, Link] = {}
+        self.visits = Visits(self._stay, self._listens)
+        self._links: set[Link] = set()
+        self._inbound: dict[tuple[str, str], Link] = {}
         self._strangers: list[str | None] = []
         self._review = asyncio.Event()
 
@@ -93,7 +97,7 @@ class Mesh:
         self._gossip.changed()
         if not self._gossip.plan.is_connected:
             log.warning("no member listens, so updates cannot travel; one must give --listen")
-        for link in self._gossip.links:
+        for link in self._links:
             if link.peer not in members:
                 link.close()
         self._review.set()
@@ -110,7 +114,8 @@ class Mesh:
                 await self._steer(group)
         finally:
             self._gossip.members = ()
-            for link in self._gossip.links:
+            self.visits.thin_out(0)
+            for link in self._links:
                 link.close()
             await runner.cleanup()
 
@@ -131,7 +136,7 @@ class Mesh:
     async def _report_links(self) -> None:
         before = None
         while True:
-            await asyncio.sleep(SETTLE_SECONDS)
+            await asyncio.sleep(SETTLE_SECONDS * (1 + len(self._gossip.plan.urls) // 20))
             now = (self._gossip.plan, self._gossip.neighbours)
             if now == before:
                 self._gossip.announce_links_if_unexpected()
@@ -140,7 +145,7 @@ class Mesh:
     async def _keep_dialling(self, peer: str, address: str) -> None:
         while True:
             try:
-                await self._dial(peer, overlay_url(address))
+                await self._dial(peer, address, wire.PROTOCOL, self._reached)
             except _NETWORK_ERRORS as error:
                 self._failures[peer] += 1
                 if self._failures[peer] == FAILURES_TO_DOWN:
@@ -148,25 +153,38 @@ class Mesh:
                     self._review.set()
             await asyncio.sleep(min(0.025 * 2 ** min(self._failures[peer], 10), MAX_REDIAL_SECONDS))
 
-    async def _dial(self, peer: str, url: URL) -> None:
+    def _reached(self, link: Link) -> None:
+        if self._failures.pop(link.peer, 0) >= FAILURES_TO_DOWN:
+            self._review.set()
+
+    def _listens(self, peer: str) -> bool:
+        return bool(self._gossip.plan.urls.get(peer)) and self._admits(peer)
+
+    async def _stay(self, peer: str, arrive: Callable[[Link], None]) -> None:
+        with suppress(*_NETWORK_ERRORS):
+            await self._dial(peer, self._gossip.plan.urls.get(peer, ""), wire.VISIT, arrive)
+
+    async def _dial(
+        self, peer: str, address: str, protocol: str, arrive: Callable[[Link], None]
+    ) -> None:
+        url = overlay_url(address)
         if not self._admits(peer):
             raise MalformedError("it is banned")
         async with client_session(url, HANDSHAKE_SECONDS) as session:
-            socket = await _connect(session, url)
+            socket = await _connect(session, url, protocol)
             link = await Link.establish(socket, self._identity, peer.__eq__, dialled=True)
-            if self._failures.pop(peer, 0) >= FAILURES_TO_DOWN:
-                self._review.set()
-            await self._carry(link)
+            arrive(link)
+            await self._carry(link, protocol)
 
     async def _accept(self, request: web.BaseRequest) -> web.StreamResponse:
         socket = web.WebSocketResponse(
-            protocols=[wire.PROTOCOL],
+            protocols=[wire.PROTOCOL, wire.VISIT],
             heartbeat=HEARTBEAT_SECONDS,
             max_msg_size=wire.MAX_FRAME_BYTES,
             compress=False,
             timeout=0.1,
         )
-        if socket.can_prepare(request).protocol != wire.PROTOCOL:
+        if not (protocol := socket.can_prepare(request).protocol):
             return web.Response(status=426, text=f"This is a {wire.PROTOCOL} WebSocket.\n")
         strangers, host = self._strangers, request.remote
         if len(strangers) >= MAX_HANDSHAKES or strangers.count(host) >= MAX_HANDSHAKES_A_HOST:
@@ -179,33 +197,41 @@ class Mesh:
             return socket if socket.prepared else web.Response(status=400)
         finally:
             strangers.remove(host)
-        if stale := self._inbound.get(link.peer):
+        if stale := self._inbound.get((link.peer, protocol)):
             stale.close()
-        self._inbound[link.peer] = link
-        await self._carry(link)
+        self._inbound[link.peer, protocol] = link
+        try:
+            await self._carry(link, protocol)
+        finally:
+            if self._inbound.get((link.peer, protocol)) is link:
+                del self._inbound[link.peer, protocol]
         return socket
 
     def _admits(self, peer: str) -> bool:
         banned = self._banned_until.get(peer, 0) > time.monotonic()
         return peer in self._gossip.members and peer != self._identity.address and not banned
 
-    async def _carry(self, link: Link) -> None:
+    async def _carry(self, link: Link, protocol: str) -> None:
         def count(size: int, sent: bool) -> None:
             me = self._identity.address
             self.traffic[(me, link.peer) if sent else (link.peer, me)] += size
 
         link.count = count
-        self._gossip.links.append(link)
-        self._gossip.changed()
-        self._gossip.greet(link)
+        self._links.add(link)
+        if protocol == wire.PROTOCOL:
+            self._gossip.links.append(link)
+            self._gossip.changed()
+            self._gossip.greet(link)
         try:
             offence = await link.run(self._serve, self._gossip.hear)
         finally:
-            self._gossip.links.remove(link)
-            self._gossip.changed()
+            self._links.remove(link)
+            if protocol == wire.PROTOCOL:
+                self._gossip.links.remove(link)
+                self._gossip.changed()
         if offence is not None:
             log.warning("dropping %s: %s", link.peer, offence)
             self._banned_until[link.peer] = time.monotonic() + BAN_SECONDS
-            for twin in self._gossip.links:
+            for twin in self._links:
                 if twin.peer == link.peer:
                     twin.close()

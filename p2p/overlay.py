@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -13,7 +13,7 @@ from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.gossip import Gossip
 from p2p.link import Identity
 from p2p.mesh import Mesh
-from p2p.store import BlockStore
+from p2p.store import BlockStore, Take
 
 log = logging.getLogger(__name__)
 
@@ -37,46 +37,69 @@ class Overlay:
     def announce(self, roots: Iterable[Cid]) -> None:
         self.gossip.announce("holds", map(str, roots))
 
-    def forget_relayed(self) -> None:
+    def start_round(self) -> None:
         self._recent.clear()
+        self.mesh.visits.thin_out()
 
-    async def fetch(self, root: Cid, cids: Sequence[Cid], expected: Holders) -> list[bytes]:
-        """Get and store blocks of the blob `root`, from its expected and announced holders."""
+    async def fetch(
+        self, root: Cid, cids: Sequence[Cid], expected: Holders, take: Take, direct: bool = False
+    ) -> None:
+        """Store and `take` blocks of the blob `root`, from its expected and announced holders.
+
+        With `direct`, a holder that listens is dialled, so that nobody has to relay.
+        """
 
         def holders() -> list[str]:
             return list(dict.fromkeys([*self.gossip.holders(str(root)), *expected()]))
 
-        pulls = [asyncio.create_task(self._get(cid, holders, n)) for n, cid in enumerate(cids)]
+        def take_stored(index: int) -> bool:
+            try:
+                block = self._store.get(cids[index])
+            except (BlockMissingError, BlockAlteredError):
+                return False
+            take(index, block)
+            return True
+
+        def keep(index: int, block: bytes) -> None:
+            self._store.put(cids[index], block)
+            take(index, block)
+
+        async def get(index: int) -> None:
+            if not await asyncio.to_thread(take_stored, index):
+                await self._pull(cids[index], holders, index, direct, partial(keep, index))
+
+        pulls = [asyncio.create_task(get(index)) for index in range(len(cids))]
         try:
-            return await asyncio.gather(*pulls)
+            await asyncio.gather(*pulls)
         finally:
             for pull in pulls:
                 pull.cancel()
 
-    async def _get(self, cid: Cid, holders: Holders, turn: int) -> bytes:
-        with suppress(BlockMissingError, BlockAlteredError):
-            return await asyncio.to_thread(self._store.get, cid)
-        block = await self._pull(cid, holders, turn)
-        await asyncio.to_thread(self._store.put, cid, block)
-        return block
-
-    async def _pull(self, cid: Cid, holders: Holders, turn: int) -> bytes:
+    async def _pull(
+        self, cid: Cid, holders: Holders, turn: int, direct: bool, keep: Callable[[bytes], None]
+    ) -> None:
         """Successive turns start at different holders, so a blob comes from several at once."""
         tried: set[str] = set()
         suspects: set[str] = set()
         pause, give_up = 0.005, None
+
+        def route_to(holder: str) -> list[str]:
+            visit = direct and self.mesh.visits.may_try(holder)
+            return [holder] if visit else self.gossip.route(holder, suspects)
+
         while True:
+            # Keeping takes a slot too, so that blocks do not pile up before a slow disk.
             async with self._slots:
                 if cid in self._recent:
-                    return self._recent[cid]
+                    return await asyncio.to_thread(keep, self._recent[cid])
                 give_up = give_up or time.monotonic() + self._patience
-                found = (self.gossip.route(h, suspects) for h in holders() if h not in tried)
+                found = (route_to(holder) for holder in holders() if holder not in tried)
                 routes = sorted(filter(None, found), key=len)
                 if routes:
                     near = [route for route in routes if len(route) <= len(routes[0]) + 1]
                     route = near[turn % len(near)]
-                    if (block := await self._request(cid, route)) is not None:
-                        return block
+                    if (block := await self._request(cid, route, direct)) is not None:
+                        return await asyncio.to_thread(keep, block)
             if routes:
                 tried.add(route[-1])
                 # The first misses usually mean that the holder has not yet seen the phase change.
@@ -89,17 +112,19 @@ class Overlay:
             await asyncio.sleep(pause)
             pause = min(2 * pause, 1.0)
 
-    async def _request(self, cid: Cid, route: list[str]) -> bytes | None:
+    async def _request(self, cid: Cid, route: list[str], direct: bool = False) -> bytes | None:
         # Share a request only if it is no further from its holder: then no wait can be circular.
         distance, task = self._in_flight.get(cid, (0, None))
         if task is None or distance > len(route):
-            task = asyncio.create_task(self._ask(cid, route))
+            task = asyncio.create_task(self._ask(cid, route, direct))
             self._in_flight[cid] = (len(route), task)
         return await asyncio.shield(task)
 
-    async def _ask(self, cid: Cid, route: list[str]) -> bytes | None:
+    async def _ask(self, cid: Cid, route: list[str], direct: bool) -> bytes | None:
         try:
             link = next((link for link in self.gossip.links if link.peer == route[0]), None)
+            if link is None and direct:
+                link = await self.mesh.visits.link_to(route[0])
             block = await link.request(cid, route[1:], self._patience) if link else None
             if block is not None:
                 self._recent[cid] = block

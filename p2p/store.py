@@ -1,11 +1,15 @@
 """The block store's interface, and its on-disk form."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.files import write_atomic
+
+Take = Callable[[int, bytes], None]
+"""Gets each block of a list, with its place there, in any order and on any thread."""
 
 
 class BlockStore(Protocol):

@@ -9,6 +9,8 @@ from p2p.cid import MAX_BLOCK_BYTES
 from p2p.errors import MalformedError
 
 PROTOCOL = "fedledger.1"
+VISIT = "fedledger.1.visit"
+"""The same messages, on a link that is no part of the topology."""
 MAX_FRAME_BYTES = MAX_BLOCK_BYTES + 1024
 MAX_ROUTE = 32
 MAX_ITEMS = 1024

@@ -51,7 +51,8 @@ def mixed_round(count):
 
 
 def fingerprint(state):
-    return hashlib.sha256(b"".join(codec.encode_model(MIXED, state).values())).hexdigest()
+    parts = codec.encode_model(MIXED, state).values()
+    return hashlib.sha256(b"".join(chunk for part in parts for chunk in part)).hexdigest()
 
 
 def pair_update(scale, x, y):

@@ -224,11 +224,10 @@ def test_an_attested_model_that_is_not_the_aggregate_is_found(tmp_path):
                 await script.call(member, "submit", 1, blob.root.digest)
             await script.score({seat: [Score(9, 9)] * 4 for seat in range(4)})
             nudged = replace(first, tensors={k: v + 1e-3 for k, v in first.tensors.items()})
-            blob, record = vault.seal_model(1, ledger.model, state._replace(model=nudged))
-            vault.keep(blob)
-            await script.attest(blob.root.digest, record.digest)
+            record = vault.seal_model(1, ledger.model, state._replace(model=nudged))
+            await script.attest(record.cid.digest, record.digest)
             await write_archive(script.follower, vault.store, tmp_path / "task", tmp_path / "a.zip")
-            return script, str(blob.root)
+            return script, str(record.cid)
 
     script, root = asyncio.run(scenario())
     (finding,) = audit_archive(tmp_path / "a.zip", key=script.home.key()).findings

@@ -1,6 +1,8 @@
+from itertools import pairwise
+
 import dag_cbor
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from multiformats import CID, multihash
 
@@ -9,6 +11,7 @@ from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError, Sto
 from p2p.kubo import KuboStore
 from p2p.manifest import SHARD_BYTES, Manifest, seal
 from p2p.store import DiskStore
+from p2p.stream import Stream
 from support import free_port
 
 KEY = bytes(range(64))
@@ -21,7 +24,8 @@ headers = st.dictionaries(
 
 def opened(blob, part, key=KEY):
     manifest = Manifest.decode(blob.blocks[blob.root])
-    return manifest.unseal(key, part, [blob.blocks[cid] for cid in manifest.parts[part]])
+    shards = enumerate(manifest.parts[part])
+    return b"".join(manifest.unseal(key, part, index, blob.blocks[cid]) for index, cid in shards)
 
 
 @given(st.binary(), st.sampled_from([RAW, DAG_CBOR]))
@@ -33,14 +37,14 @@ def test_cids_are_those_of_multiformats(data, codec):
 
 @given(headers, st.binary())
 def test_a_blob_opens_to_what_was_sealed_and_its_manifest_is_dag_cbor(header, data):
-    blob = seal(KEY, header, {"part": data})
+    blob = seal(KEY, header, {"part": [data]})
     assert opened(blob, "part") == data
     assert dag_cbor.encode(dag_cbor.decode(blob.blocks[blob.root])) == blob.blocks[blob.root]
 
 
 @given(st.integers(0, 200), st.integers(0, 3), st.binary(max_size=3))
 def test_a_damaged_manifest_is_refused_or_is_exactly_another_manifest(start, length, patch):
-    blob = seal(KEY, HEADER, {"a": b"x", "b": b"y"})
+    blob = seal(KEY, HEADER, {"a": [b"x"], "b": [b"y"]})
     block = bytearray(blob.blocks[blob.root])
     block[start : start + length] = patch
     try:
@@ -56,17 +60,27 @@ def test_nested_or_endless_cbor_is_not_a_manifest(block):
         Manifest.decode(block)
 
 
+@settings(max_examples=20)
+@given(st.lists(st.integers(0, 2 * SHARD_BYTES) | st.just(SHARD_BYTES), min_size=2, max_size=5))
+def test_how_a_part_is_chunked_or_read_changes_nothing(cuts):
+    ends = [0, *sorted(cuts), len(LARGE)]
+    blob = seal(KEY, HEADER, {"part": [LARGE[start:stop] for start, stop in pairwise(ends)]})
+    assert blob.root == seal(KEY, HEADER, {"part": [LARGE]}).root
+    stream = Stream(len(LARGE), lambda index: LARGE[index * SHARD_BYTES :][:SHARD_BYTES])
+    assert all(stream[start:stop] == LARGE[start:stop] for start, stop in pairwise(cuts))
+
+
 def test_shards_fit_a_block_hide_the_data_and_are_bound_to_their_place():
-    blob = seal(KEY, HEADER, {"part": LARGE})
+    blob = seal(KEY, HEADER, {"part": [LARGE]})
     manifest = Manifest.decode(blob.blocks[blob.root])
     shards = [blob.blocks[cid] for cid in manifest.shards]
     assert [len(shard) for shard in shards[:2]] == [MAX_BLOCK_BYTES] * 2
     assert not any(LARGE[:32] in shard for shard in shards)
     assert opened(blob, "part") == LARGE
     for attempt in (
-        lambda: manifest.unseal(KEY, "part", shards[::-1]),
-        lambda: Manifest(HEADER | {"round": 4}, manifest.parts).unseal(KEY, "part", shards),
-        lambda: manifest.unseal(KEY[::-1], "part", shards),
+        lambda: manifest.unseal(KEY, "part", 0, shards[1]),
+        lambda: Manifest(HEADER | {"round": 4}, manifest.parts).unseal(KEY, "part", 0, shards[0]),
+        lambda: manifest.unseal(KEY[::-1], "part", 0, shards[0]),
         lambda: manifest.expect(HEADER | {"round": 4}, {"part": len(LARGE)}),
         lambda: manifest.expect(HEADER, {"part": SHARD_BYTES}),
     ):
@@ -87,7 +101,7 @@ def test_the_disk_store_tells_missing_from_altered(tmp_path):
 
 def test_kubo_agrees_on_cids_and_keeps_pinned_blobs_through_gc(kubo):
     store = KuboStore(kubo.url)
-    pinned, loose = seal(KEY, HEADER, {"part": LARGE}), seal(KEY, HEADER, {"part": b"loose"})
+    pinned, loose = seal(KEY, HEADER, {"part": [LARGE]}), seal(KEY, HEADER, {"part": [b"loose"]})
     for cid, block in {**pinned.blocks, **loose.blocks}.items():
         store.put(cid, block)
     store.pin(pinned.root)

@@ -34,8 +34,11 @@ SCHEMA = Schema(
 )
 BASE = {"w": np.zeros((2, 4), np.float32), "n": np.ones(2, np.float16)}
 UPDATE = codec.encode_update(SCHEMA, BASE, {**BASE, "w": np.eye(2, 4, dtype=np.float32)})
-PARTS = codec.encode_model(SCHEMA, first_model(SCHEMA, BASE))
-BLOB = seal(bytes(64), {"kind": "update", "round": 3}, {"update": UPDATE})
+PARTS = {
+    name: b"".join(chunks)
+    for name, chunks in codec.encode_model(SCHEMA, first_model(SCHEMA, BASE)).items()
+}
+BLOB = seal(bytes(64), {"kind": "update", "round": 3}, {"update": [UPDATE]})
 NOTHING = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 CHARTER = Charter(
     files={}, seed=1, model=SCHEMA, frozen_digest=NOTHING, key_digest="", settings=Settings()

@@ -20,10 +20,12 @@ from node.ports import listen, url_of
 from node.vault import Vault
 from p2p.errors import BlockMissingError
 from p2p.manifest import Manifest
+from p2p.stream import Stream
 from scripted import scripted
+from support import TINY_TASK
 
 
-def make_peers(script, kinds, blobs=()):
+def make_peers(script, kinds, blobs=(), passwords=None):
     """Real peers for the scripted members, holding only `blobs` and the first model."""
     pool, charter = script.vault.store, script.vault.store.get(script.ledger.charter)
     roots = [script.ledger.models[0].cid, *blobs]
@@ -34,7 +36,10 @@ def make_peers(script, kinds, blobs=()):
         vault = Vault(charter, script.home.key(), OwnBlocks(pool, set(), known))
         settings, listener = vault.charter.settings, listen("127.0.0.1", 0)
         learner = kind(script.network, settings, Holdings.of(data, None, settings))
-        workshop = Workshop(vault, Journal(script.home.folder / f"j{member}"), learner, compute)
+        journal = Journal(script.home.folder / f"j{member}")
+        workshop = Workshop(
+            vault, journal, learner, compute, passwords[member] if passwords else ""
+        )
         endpoint = Endpoint(url_of(listener, "ws"), listener)
         peers.append(Peer(Conduct(script.keys[member], script.follower, workshop), endpoint))
     return peers
@@ -76,6 +81,30 @@ def test_nan_infinity_a_wrong_shape_and_a_wrong_hash_are_rejected_and_the_round_
     asyncio.run(scenario())
 
 
+def test_streaming_from_the_store_changes_no_score_and_no_model(tmp_path, monkeypatch):
+    wide = "nn.Sequential(nn.Linear(4, 800), nn.ReLU(), nn.Linear(800, 800), nn.Linear(800, 2))"
+    monkeypatch.setattr("scripted.TINY_TASK", TINY_TASK.replace("nn.Linear(4, 2)", wide))
+    reads, read = [], Stream.__getitem__
+    monkeypatch.setattr(Stream, "__getitem__", lambda *given: reads.append(1) or read(*given))
+
+    async def scenario(folder):
+        folder.mkdir()
+        async with scripted(folder, [1] * 4, rounds=2, committee=3, learning_rate=0.01) as script:
+            ledger = script.ledger
+            await run_until(
+                script, make_peers(script, [Learner] * 4), lambda: ledger.ending is not None
+            )
+            assert all(round_.accepted for round_ in ledger.attempts)
+            return [(round_.sheets, round_.model.digest) for round_ in ledger.attempts]
+
+    monkeypatch.setattr("node.founding.secrets.token_bytes", bytes)
+    held = asyncio.run(scenario(tmp_path / "held"))
+    assert not reads
+    monkeypatch.setattr("node.vault.HELD_BYTES", 0)
+    assert asyncio.run(scenario(tmp_path / "streamed")) == held
+    assert reads
+
+
 def test_an_update_cannot_be_pulled_before_submission_closes(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1] * 3, fetch_seconds=2) as script:
@@ -84,12 +113,31 @@ def test_an_update_cannot_be_pulled_before_submission_closes(tmp_path):
             async def copy():
                 await script.follower.until(lambda: len(script.ledger.round.manifests) == 2)
                 root = script.ledger.round.manifests[0]
+                found = {}
+                wish = (root, [root], lambda: [script.keys[0].address], found.__setitem__)
                 with pytest.raises(BlockMissingError):
-                    await copier.overlay.fetch(root, [root], lambda: [script.keys[0].address])
+                    await copier.overlay.fetch(*wish)
                 await script.call(2, "submit", 1, bytes(32))
-                assert await copier.overlay.fetch(root, [root], lambda: [script.keys[0].address])
+                await copier.overlay.fetch(*wish)
+                assert root.matches(found[0])
 
             await race(script.follower.run(), author.run(), copier.run(), copy())
+
+    asyncio.run(scenario())
+
+
+def test_a_devnets_public_keys_alone_do_not_open_its_overlay(tmp_path):
+    async def scenario():
+        async with scripted(tmp_path, [1] * 3, fetch_seconds=1) as script:
+            peers = make_peers(script, [Learner] * 3, passwords=["secret", "secret", ""])
+
+            async def watch():
+                while not peers[0].overlay.gossip.neighbours:
+                    await asyncio.sleep(0.05)
+                await asyncio.sleep(1)
+                assert [len(peer.overlay.gossip.neighbours) for peer in peers] == [1, 1, 0]
+
+            await race(script.follower.run(), *(peer.run() for peer in peers), watch())
 
     asyncio.run(scenario())
 
@@ -104,16 +152,19 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
                 await script.call(member, "submit", 1, bytes([member]) * 32)
             await script.score({seat: [None] * 5 for seat in range(5)})
             wrecked = replace(first, tensors={k: v + 1000 for k, v in first.tensors.items()})
-            blob, record = vault.seal_model(1, ledger.model, state._replace(model=wrecked))
-            vault.keep(blob)
-            await script.attest(blob.root.digest, record.digest)
+            record = vault.seal_model(1, ledger.model, state._replace(model=wrecked))
+            await script.attest(record.cid.digest, record.digest)
 
-            peers = make_peers(script, [Learner] * 5, [blob.root])
+            peers = make_peers(script, [Learner] * 5, [record.cid])
             await run_until(script, peers, lambda: ledger.ending is not None)
             assert [record.round for record in ledger.model.lineage()] == [0, 2]
             report = await audit(script.follower, vault.store, Brief(script.home.key()))
             (finding,) = report.findings
-            assert (finding.kind, finding.round, finding.blob) == ("discrepancy", 1, str(blob.root))
+            assert (finding.kind, finding.round, finding.blob) == (
+                "discrepancy",
+                1,
+                str(record.cid),
+            )
             assert all(key.address in finding.message for key in script.keys[:3])
 
     asyncio.run(scenario())

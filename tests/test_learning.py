@@ -29,11 +29,11 @@ def test_exact_shapley_of_the_glove_game():
 def test_points_are_added_until_the_values_sum_to_the_gain():
     asked = []
 
-    def gradient(t):
-        asked.append(t)
-        return np.array([-7 * t**6])
+    def slopes(ts, weights):
+        asked.extend(ts)
+        return np.array([-7 * ts**6 @ weights])
 
-    assert path_shapley(gradient, lambda mean: mean, gain=1.0) == pytest.approx([1.0])
+    assert path_shapley(slopes, gain=1.0) == pytest.approx([1.0])
     assert len(asked) == 2 + 4
 
 

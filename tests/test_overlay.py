@@ -44,8 +44,10 @@ class Host:
             self.store.put(Cid.of(block), block)
         return [Cid.of(block) for block in blocks]
 
-    async def fetch(self, cids, *holders):
-        return await self.overlay.fetch(ROOT, cids, lambda: [host.address for host in holders])
+    async def fetch(self, cids, *holders, direct=False):
+        blocks, addresses = [None] * len(cids), [host.address for host in holders]
+        await self.overlay.fetch(ROOT, cids, lambda: addresses, blocks.__setitem__, direct)
+        return blocks
 
 
 async def until(condition):
@@ -87,6 +89,24 @@ def test_members_that_only_dial_out_reach_each_other_through_relays(tmp_path):
             assert await reader.fetch(author.hold(block), author) == [block]
             assert reader.store.get(Cid.of(block)) == block
             assert any(relay.overlay.bytes_served for relay in relays)
+
+    asyncio.run(scenario())
+
+
+def test_a_holder_is_visited_if_it_can_be_dialled_and_else_reached_through_relays(tmp_path):
+    async def scenario():
+        async with network(tmp_path, 16) as (reader, *others):
+            neighbours = reader.overlay.gossip.neighbours
+            near, walled = [host for host in others if host.address not in neighbours][:2]
+            assert await reader.fetch(near.hold(b"one"), near, direct=True) == [b"one"]
+            assert [host for host in others if host.overlay.bytes_served] == [near]
+            assert reader.overlay.gossip.neighbours == neighbours
+            assert reader.address not in near.overlay.gossip.neighbours
+
+            urls = reader.overlay.gossip.plan.urls | {walled.address: "ws://127.0.0.1:1"}
+            reader.overlay.mesh.set_roster(urls, set(urls))
+            assert await reader.fetch(walled.hold(b"two"), walled, direct=True) == [b"two"]
+            assert sum(host.overlay.bytes_served for host in others) >= 9
 
     asyncio.run(scenario())
 

@@ -25,6 +25,8 @@ contract Federation is IFederation {
     uint256 private constant JUDGING_WORK = 6000;
     /// @dev Less, since sorting many seats' scores costs more than in proportion.
     uint256 private constant APPEAL_WORK = 4400;
+    /// @dev One honest founder among them is enough to make the first seed unknown.
+    uint256 private constant SEEDERS = 32;
     uint256 private constant MIN_TO_OUTVOTE = 4;
     uint256 private constant MISSES_TO_DORMANT = 2;
     uint256 private constant MAX_NAME = 64;
@@ -33,6 +35,7 @@ contract Federation is IFederation {
     address private immutable OWNER;
     IERC20 private immutable TOKEN;
     bool private immutable ALWAYS_BY_WEIGHT;
+    uint16 private immutable TRAINERS;
 
     Clock private _clock;
     Rules private _rules;
@@ -41,7 +44,8 @@ contract Federation is IFederation {
     bytes32 public model;
     bytes32 public digest;
 
-    Member[] private _members;
+    /// @dev Of fixed size, like `_committee`, which saves reading a length at each use.
+    Member[1024] private _members;
     Profile[] private _profiles;
     mapping(address account => uint16 idPlusOne) private _ids;
     uint256[4] private _staked;
@@ -51,7 +55,7 @@ contract Federation is IFederation {
 
     uint256[4] private _due;
     uint256[4] private _trainers;
-    uint16[] private _committee;
+    uint16[31] private _committee;
     /// @dev By seat: its commitment, later its attestation. Before round 1, by member.
     mapping(uint256 => bytes32) private _pledges;
     /// @dev The model and digest on which all seats so far agree, while one may still appeal.
@@ -62,14 +66,17 @@ contract Federation is IFederation {
 
     /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
     /// @param byWeight Accept every valid update, and pay by weight.
+    /// @param trainers How many members are drawn to train in a round; 0 for all.
     constructor(
         IERC20 token,
         bytes32 charter,
         bytes32 model_,
         bytes32 digest_,
         Rules memory rules,
-        bool byWeight
+        bool byWeight,
+        uint16 trainers
     ) {
+        (ALWAYS_BY_WEIGHT, TRAINERS) = (byWeight, trainers);
         uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
             + rules.revealSeconds + rules.attestSeconds;
         require(
@@ -83,13 +90,11 @@ contract Federation is IFederation {
             BadRules()
         );
         (OWNER, TOKEN, _rules, model, digest) = (msg.sender, token, rules, model_, digest_);
-        ALWAYS_BY_WEIGHT = byWeight;
         _clock.lastProgress = _now();
         _count();
         emit Created(VERSION, msg.sender, address(token), charter, model_, digest_, rules);
-        if (!byWeight) return;
         _count();
-        emit PaysByWeight();
+        emit Configured(byWeight, trainers);
     }
 
     // The owner
@@ -108,11 +113,11 @@ contract Federation is IFederation {
         _requireOpenToOwner();
         require(_ids[account] == 0, AlreadyAdmitted(account));
         uint256 limit = _memberLimit(_rules.committee);
-        require(_members.length < limit, TooManyMembers(limit));
+        require(_profiles.length < limit, TooManyMembers(limit));
         require(weight != 0 && weight <= MAX_WEIGHT, BadWeight(weight, MAX_WEIGHT));
         require(bytes(name).length <= MAX_NAME, TextTooLong(bytes(name).length, MAX_NAME));
-        uint16 id = _members.length.toUint16();
-        Member storage member = _members.push();
+        uint16 id = _profiles.length.toUint16();
+        Member storage member = _members[id];
         (member.weight, member.reputation) = (weight, Settlement.NEUTRAL);
         Profile storage profile = _profiles.push();
         (profile.account, profile.name) = (account, name);
@@ -141,7 +146,7 @@ contract Federation is IFederation {
             _pledges[id] = commitment;
             if (_active.size() >= _rules.minMembers) {
                 _clock.lastProgress = _now();
-                _open(Phase.Seed, _rules.revealSeconds, _active);
+                _open(Phase.Seed, _rules.revealSeconds, Bitmap.lowest(_active, SEEDERS));
             }
         }
         _pull(_rules.stake);
@@ -256,20 +261,17 @@ contract Federation is IFederation {
     /// Otherwise the first majority settles the round.
     function attest(uint32 attempt, bytes32 model_, bytes32 digest_) external {
         uint16 id = _act(Phase.Attest, attempt);
-        bytes32 attestation = keccak256(abi.encode(model_, digest_));
-        _pledges[_takeSeat(id)] = attestation;
+        bool isFirst = _clock.acted == 0;
+        uint256 seat = _takeSeat(id);
         emit Attested(id, model_, digest_);
-        (uint256 acted, uint256 agreeing) = (_clock.acted, 0);
-        for (uint256 seat = 0; acted >> seat != 0; ++seat) {
-            if ((acted >> seat) & 1 != 0 && _pledges[seat] == attestation) ++agreeing;
-        }
         if (_appealSeats() == 0) {
-            if (_isMajority(agreeing)) return _settle(model_, digest_);
-        } else if (agreeing != Bitmap.count(acted)) {
+            _pledges[seat] = keccak256(abi.encode(model_, digest_));
+            if (_isMajority(_agreeing(_pledges[seat]))) return _settle(model_, digest_);
+        } else if (isFirst) {
+            _proposed = [model_, digest_];
+        } else if (_proposed[0] != model_ || _proposed[1] != digest_) {
             _count();
             return _appeal(id);
-        } else if (agreeing == 1) {
-            _proposed = [model_, digest_];
         }
         if (_isComplete()) _close();
     }
@@ -307,8 +309,11 @@ contract Federation is IFederation {
         return _clock;
     }
 
-    function committee() external view returns (uint16[] memory) {
-        return _committee;
+    function committee() public view returns (uint16[] memory seated) {
+        seated = new uint16[](_clock.seats);
+        for (uint256 seat = 0; seat < seated.length; ++seat) {
+            seated[seat] = _committee[seat];
+        }
     }
 
     function memberOf(address account) external view returns (Member memory, Profile memory) {
@@ -319,9 +324,7 @@ contract Federation is IFederation {
     // Phases
 
     function _open(Phase phase, uint32 duration, uint256[4] memory due) private {
-        for (uint256 word = 0; word * 256 < _members.length; ++word) {
-            _due[word] = due[word];
-        }
+        _due.assign(due, _profiles.length);
         uint40 deadline = _now() + duration;
         (_clock.phase, _clock.deadline, _clock.waiting) = (phase, deadline, due.size());
         _clock.acted = 0;
@@ -419,9 +422,10 @@ contract Federation is IFederation {
     /// @dev The lottery was frozen before anyone committed to the salts that make this seed.
     function _seat(uint256 seats) private {
         uint32 attempt = ++_clock.attempt;
-        uint16[] memory drawn =
-            _lottery.draw(_members, keccak256(abi.encode(_entropy, attempt)), seats);
-        _committee = drawn;
+        uint16[] memory drawn = _lottery.draw(_members, _profiles.length, _seed(attempt), seats);
+        for (uint256 seat = 0; seat < seats; ++seat) {
+            _committee[seat] = drawn[seat];
+        }
         _clock.seats = seats.toUint8();
         _count();
         emit Drawn(_clock.round, attempt, drawn, _clock.byWeight);
@@ -432,15 +436,27 @@ contract Federation is IFederation {
         _clock.byWeight = ALWAYS_BY_WEIGHT || eligible < MIN_TO_OUTVOTE;
         _clock.updates = 0;
         _seat(Math.min(_rules.committee, eligible));
-        uint256[4] memory trainers = _active;
-        _trainers = trainers;
+        uint256[4] memory trainers = _active.load(_profiles.length);
+        if (TRAINERS != 0) {
+            // From the frozen list, so that nobody can join or leave to steer the choice.
+            uint256[4] memory chosen =
+                Lottery.sample(_lottery.listed, _seed(_clock.attempt), TRAINERS);
+            for (uint256 word = 0; word < 4; ++word) {
+                trainers[word] &= chosen[word];
+            }
+        }
+        _trainers.assign(trainers, _profiles.length);
         _open(Phase.Submit, _rules.submitSeconds, trainers);
         _syncLotteryUnlessFrozen();
     }
 
+    function _seed(uint32 attempt) private view returns (bytes32) {
+        return keccak256(abi.encode(_entropy, attempt));
+    }
+
     function _judge() private {
-        Verdict[] memory verdicts =
-            Scores.medians(_sheets, _committee, _clock.acted, _trainers.list());
+        uint16[] memory authors = Bitmap.list(_trainers.load(_profiles.length));
+        Verdict[] memory verdicts = Scores.medians(_sheets, committee(), _clock.acted, authors);
         uint256[] memory outcomes = Settlement.judge(verdicts, _members, _clock.byWeight);
         for (uint256 word = 0; word < outcomes.length; ++word) {
             _outcomes[word] = outcomes[word];
@@ -457,8 +473,7 @@ contract Federation is IFederation {
         Payout[] memory payouts = new Payout[](_clock.updates);
         (uint96 reward, uint96 left) = (_rules.roundReward, budget);
         for (uint256 i = 0; i < payouts.length; ++i) {
-            Settlement.Outcome memory outcome = Settlement.unpack(_outcomes[i >> 2], i);
-            payouts[i] = Settlement.pay(_members[outcome.member], outcome, reward);
+            Settlement.pay(_members, _outcomes[i >> 2] >> ((i & 3) << 6), reward, payouts[i]);
             left -= payouts[i].reward;
         }
         (model, digest, budget, _clock.lastProgress) = (model_, digest_, left, _now());
@@ -496,10 +511,17 @@ contract Federation is IFederation {
         view
         returns (uint256[4] memory set)
     {
-        uint16[] memory seated = _committee;
+        uint16[] memory seated = committee();
         for (uint256 seat = 0; seat < seated.length; ++seat) {
             uint16 id = seated[seat];
             if ((mask >> seat) & 1 != 0 && among.has(id)) set[id >> 8] |= Bitmap.bit(id & 255);
+        }
+    }
+
+    function _agreeing(bytes32 attestation) private view returns (uint256 seats) {
+        uint256 acted = _clock.acted;
+        for (uint256 seat = 0; acted >> seat != 0; ++seat) {
+            if ((acted >> seat) & 1 != 0 && _pledges[seat] == attestation) ++seats;
         }
     }
 
@@ -532,7 +554,7 @@ contract Federation is IFederation {
 
     function _syncLotteryUnlessFrozen() private {
         if (_clock.phase == Phase.Setup || _clock.phase == Phase.Submit) {
-            _lottery.sync(_active, _members);
+            _lottery.sync(_active, _members, _profiles.length);
         }
     }
 
@@ -545,8 +567,9 @@ contract Federation is IFederation {
 
     /// @dev Judging an update costs up to 2,500 gas times (seats + 4), and judging them all must
     /// fit in one transaction of 2**24.
-    function _memberLimit(uint256 seats) private pure returns (uint256) {
-        return JUDGING_WORK / (seats + 4);
+    function _memberLimit(uint256 seats) private view returns (uint256) {
+        uint256 updates = JUDGING_WORK / (seats + 4);
+        return TRAINERS != 0 && TRAINERS <= updates ? Bitmap.CAPACITY : updates;
     }
 
     function _idOf(address account) private view returns (uint16) {

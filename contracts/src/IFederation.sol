@@ -103,7 +103,7 @@ interface IFederation {
         bytes32 digest,
         Rules rules
     );
-    event PaysByWeight();
+    event Configured(bool byWeight, uint16 trainers);
     event Funded(uint96 amount);
     event Admitted(uint16 member, address account, uint32 weight, string name);
     event Joined(uint16 member, string url);

@@ -29,6 +29,7 @@ abstract contract Base is IFederation {
     int16 internal constant MISSING = type(int16).min;
 
     bool internal byWeight;
+    uint16 internal trainers;
     FedToken internal token;
     Federation internal federation;
 
@@ -38,7 +39,8 @@ abstract contract Base is IFederation {
 
     function deploy(Rules memory rules) internal {
         token = new FedToken(SUPPLY);
-        federation = new Federation(token, "charter", FIRST, "first digest", rules, byWeight);
+        federation =
+            new Federation(token, "charter", FIRST, "first digest", rules, byWeight, trainers);
         token.approve(address(federation), BUDGET);
         federation.fund(BUDGET);
     }
@@ -53,7 +55,7 @@ abstract contract Base is IFederation {
             admit(i);
             join(i);
         }
-        for (uint256 i = 0; i < members; ++i) {
+        for (uint256 i = 0; i < members && i < 32; ++i) {
             as_(i).reveal(0, "", salt(i, 0));
         }
     }

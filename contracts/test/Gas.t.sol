@@ -37,6 +37,19 @@ contract GasTest is Base {
         closeEveryPhase(666, 5);
     }
 
+    function test_mostMembersWithMostTrainers() external {
+        trainers = 666;
+        prepare(1024, 5);
+        setLimit(666, 5);
+        uint32 now_ = attempt();
+        for (uint256 i = 0; i < 1024; ++i) {
+            try as_(i).submit(now_, "update") {} catch {}
+        }
+        VM.assertEq(federation.clock().updates, 666);
+        hear(666, 5);
+        VM.assertEq(federation.clock().waiting, 666);
+    }
+
     function test_largestAppeal() external {
         prepare(125, 5);
         submitAll(125);

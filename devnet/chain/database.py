@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 from eth.db.backends.base import BaseDB
 
 from node.errors import ChainError
@@ -27,6 +28,7 @@ Json = dict[str, Any]
 class Database(BaseDB):
     def __init__(self, path: Path, writable: bool) -> None:
         """A reader sees the chain as it was when it opened the file."""
+        self._recent: LRUCache[bytes, bytes] = LRUCache(16384)
         self.is_new = not path.exists()
         mode = "rwc" if writable else "ro"
         try:
@@ -43,8 +45,12 @@ class Database(BaseDB):
         if version != VERSION:
             raise ChainError(f"{path} is not a chain of format {VERSION}; upgrade fedledger")
 
-    def close(self, writable: bool) -> None:
+    def roll_back(self) -> None:
         self.sql.rollback()
+        self._recent.clear()
+
+    def close(self, writable: bool) -> None:
+        self.roll_back()
         if writable:
             # Back to one file, which opens on read-only media too. A reader may prevent it.
             self.sql.execute("PRAGMA busy_timeout = 0")
@@ -53,15 +59,19 @@ class Database(BaseDB):
         self.sql.close()
 
     def __getitem__(self, key: bytes) -> bytes:
-        row = self.sql.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-        if row is None:
-            raise KeyError(key)
-        return bytes(row[0])
+        if key not in self._recent:
+            row = self.sql.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
+            if row is None:
+                raise KeyError(key)
+            self._recent[key] = row[0]
+        return self._recent[key]
 
     def __setitem__(self, key: bytes, value: bytes) -> None:
         self.sql.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
+        self._recent[key] = value
 
     def __delitem__(self, key: bytes) -> None:
+        self._recent.pop(key, None)
         if not self.sql.execute("DELETE FROM state WHERE key = ?", (key,)).rowcount:
             raise KeyError(key)
 

@@ -113,7 +113,7 @@ class Evm:
         try:
             result, receipts, _ = self._chain.mine_all(transactions, coinbase=self.head.coinbase)
         except ValidationError as error:
-            self.database.sql.rollback()
+            self.database.roll_back()
             raise Rejection(f"cannot mine: {error}") from None
         block = result.imported_block
         self.database.commit_block(encode_block(block), encode_transactions(block, receipts))

@@ -23,5 +23,5 @@ class Copy(Cheat):
     def make_update(self, round_: Round, base: Model) -> bytes:
         if (loot := self._loot) is None:
             return self.update_of(base, 0 * self.flat(base.tensors))
-        change = self.flat({name: loot.levels[name] * by for name, by in loot.scales.items()})
+        change = self.flat({n: loot.levels[n].ravel()[:] * by for n, by in loot.scales.items()})
         return self.update_of(base, self.disguised(round_, change, self.strength))

@@ -62,9 +62,8 @@ set_option = click.option(
 rpc_option = click.option("--rpc", metavar="URL", help="The chain's JSON-RPC endpoint.")
 ipfs_option = click.option("--ipfs", metavar="URL", help="Keep blobs in the Kubo at this API.")
 key_option = click.option("--key", type=PATH, required=True, help="Your keystore file.")
-device_options = options(
-    click.option("--device", default="cpu", show_default=True, help="A torch device."),
-    click.option("--mixed-precision", is_flag=True, help="Train under bfloat16 autocast."),
+precision_option = click.option(
+    "--mixed-precision", is_flag=True, help="Train under bfloat16 autocast."
 )
 place_options = options(
     click.option("--dir", type=PATH, help="The folder of a devnet, an owner or a node."),

@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 )
 @click.option("--dir", type=common.PATH, help="A new folder for the run.  [default: under runs/]")
 @click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
-@common.device_options
+@click.option("--ray", metavar="ADDRESS", help="Place the workers on this Ray cluster.")
+@click.option("--device", help="A torch device.  [default: cpu, or cuda on a cluster with GPUs]")
+@common.precision_option
 @click.option(
     "--port",
     type=common.PORT,

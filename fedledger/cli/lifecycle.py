@@ -131,7 +131,8 @@ def admit(
 @click.option(
     "--port", type=common.PORT, help="Serve the dashboard, REST and /metrics on loopback."
 )
-@common.device_options
+@click.option("--device", default="cpu", show_default=True, help="A torch device.")
+@common.precision_option
 @click.option("--rejoin", is_flag=True, help="Stake again after leaving.")
 @click.option("--check", is_flag=True, help="Only check that everything is ready; stake nothing.")
 @click.pass_context

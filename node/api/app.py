@@ -20,6 +20,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp
 
 from node.api import limits
+from node.api.cache import Cache
 from node.api.headers import Headers
 from node.api.metrics import Metrics
 from node.api.routes import events, federation, members, models, rounds
@@ -84,7 +85,7 @@ def create_app(site: Site, host: str) -> ASGIApp:
     if is_loopback(host):
         # A web page must not reach the API by pointing its own domain at this machine.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
-    return limits.Limits(Headers(app, site))
+    return limits.Limits(Headers(Cache(app, site), site))
 
 
 async def _refuse(_: Request, error: Exception) -> JSONResponse:

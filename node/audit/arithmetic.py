@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from eth_utils.crypto import keccak
 
-from incentives.draw import appeal_seats, draw_committee
+from incentives.draw import appeal_seats, draw_committee, draw_trainers
 from incentives.settlement import NEUTRAL, Standing, median_scores, settle
 from node.audit.report import Report
 from node.chain.contract import commitment
@@ -60,6 +60,15 @@ def _check_committee(ledger: Ledger, round_: Round) -> Iterator[str]:
     )
     if (drawn, by_weight) != (list(round_.committee), round_.by_weight):
         yield "the committee is not the one that the seed draws"
+    if ledger.trainers and not round_.appeal_of:
+        inverse = bytes(~byte & 0xFF for byte in seed)
+        trainers = draw_trainers(
+            round_.eligible,
+            ledger.trainers,
+            lambda left: int.from_bytes(keccak(inverse + left.to_bytes(32))),
+        )
+        if not trainers >= round_.manifests.keys():
+            yield "a member trained that the seed did not draw"
     for member, sheet in round_.sheets.items():
         address, salt = ledger.members[member].address, round_.salts[member]
         if commitment(round_.attempt, address, sheet, salt) != round_.commitments.get(member):

@@ -58,8 +58,8 @@ async def check_record(
         report.add_unreadable("the charter", error, 0, ledger.charter)
         return None
     settings = vault.charter.settings
-    terms = (contract_rules(settings, decimals), settings.pay == "weight")
-    if terms != (ledger.rules, ledger.pays_by_weight):
+    terms = (contract_rules(settings, decimals), settings.pay == "weight", settings.trainers)
+    if terms != (ledger.rules, ledger.pays_by_weight, ledger.trainers):
         report.add("discrepancy", "the contract's rules are not the charter's")
     if brief.model is not None:
         _identify(brief.model, vault.charter, ledger, report)

@@ -68,7 +68,7 @@ class BlobAudit:
         if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
         state = self._vault.aggregate_round(self._ledger, round_, base, updates)
-        _, honest = self._vault.seal_model(round_.number, round_.base, state)
+        honest = self._vault.seal_model(round_.number, round_.base, state, keep=False)
         attested = round_.attestations
         for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):
             seats = self._ledger.addresses(sorted(by for by in attested if attested[by] == wrong))

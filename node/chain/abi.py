@@ -15,7 +15,7 @@ from eth_utils.crypto import keccak
 
 ARTIFACTS = Path(__file__).parent / "artifacts"
 
-_CONSTRUCTOR_BYTES = 16 * 32
+_CONSTRUCTOR_BYTES = 17 * 32
 _EARLIER_BUILDS = {"d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32}
 """The SHA-256 of each earlier release's bytecode, with the size of its constructor's arguments,
 so that its runs stay auditable."""

@@ -37,7 +37,7 @@ class Follower:
         self._head_hash, self._clock_offset = "", 0.0
         self._span = MAX_LOG_SPAN
         self._turn = asyncio.Lock()
-        self._moved = asyncio.Event()
+        self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
         self._poke = asyncio.Event()
 
     @classmethod
@@ -54,7 +54,8 @@ class Follower:
     def gas_limit(self) -> int:
         ledger = self.ledger
         sitting = len(ledger.round.committee) if ledger.attempts else 0
-        return round_gas(len(ledger.members), max(sitting, ledger.rules["committee"]))
+        members, seats = len(ledger.members), max(sitting, ledger.rules["committee"])
+        return round_gas(members, min(ledger.trainers or members, members), seats)
 
     async def is_genuine(self) -> bool:
         """Whether the contract was made by fedledger's creation code, and not by a look-alike."""
@@ -93,11 +94,28 @@ class Follower:
             await at_most(pause, self._poke.wait())
 
     async def next_change(self) -> None:
-        await self._moved.wait()
+        await self._wake_when(lambda: True)
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
-            await self.next_change()
+            await self._wake_when(condition)
+
+    async def _wake_when(self, condition: Callable[[], object]) -> None:
+        """Conditions are tried in place: a devnet's thousand peers must not wake at each block."""
+        woken = asyncio.Future[None]()
+        self._waiters[woken] = condition
+        try:
+            await woken
+        finally:
+            del self._waiters[woken]
+
+    def _wake(self) -> None:
+        for woken, condition in self._waiters.items():
+            try:
+                if not woken.done() and condition():
+                    woken.set_result(None)
+            except Exception as error:
+                woken.set_exception(error)
 
     async def confirmed(self, receipt: dict[str, Any]) -> None:
         self._poke.set()
@@ -118,8 +136,7 @@ class Follower:
                 if number >= self.block and target["hash"] != self.block_hash:
                     await self._advance(number, target)
                 self._head_hash = head["hash"]
-                self._moved.set()
-                self._moved = asyncio.Event()
+                self._wake()
             self.synced_at = time.monotonic()
 
     async def _advance(self, number: int, target: dict[str, Any]) -> None:

@@ -164,6 +164,8 @@ class Ledger:
         self.attempts: list[Round] = []
         self.settled: list[Round] = []
         self.pays_by_weight = False
+        self.trainers = 0
+        """How many are drawn to train in a round; 0 for all."""
         self.phase = Phase.SETUP
         self.ending: Ending | None = None
         self.deadline = 0
@@ -289,8 +291,8 @@ class Ledger:
                 if self.attempts and self.round.appellant is not None:
                     round_.appeal_of, round_.manifests = self.round, self.round.manifests
                 self.attempts.append(round_)
-            case "PaysByWeight":
-                self.pays_by_weight = True
+            case "Configured":
+                self.pays_by_weight, self.trainers = fields["byWeight"], fields["trainers"]
             case "PhaseOpened":
                 self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
                 due = sum(word << 256 * index for index, word in enumerate(fields["due"]))

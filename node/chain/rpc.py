@@ -56,10 +56,13 @@ class Rpc:
         return is_loopback(self.url.host) and self.chain_id in DEVELOPMENT_CHAIN_IDS
 
     async def __call__(self, method: str, *params: object) -> Any:
+        try:
+            return await self._post(method, params)  # Setting up retries costs as much as a call.
+        except UnreachableError:
+            if not self.patient:
+                raise
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(
-                lambda error: self.patient and isinstance(error, UnreachableError)
-            ),
+            retry=tenacity.retry_if_exception_type(UnreachableError),
             wait=tenacity.wait_exponential(0.25, max=4),
             before_sleep=_report_outage,
             reraise=True,
@@ -77,14 +80,16 @@ class Rpc:
             raise ChainError(f"the node at {self.name} has no block {tag}")
         return block
 
+    async def exchange(self, body: bytes) -> tuple[int, bytes]:
+        headers = {"Content-Type": "application/json"}
+        async with self._session.post(self.url, data=body, headers=headers) as response:
+            return response.status, await response.read()
+
     async def _post(self, method: str, params: object) -> Any:
         body = msgspec.json.encode({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         cure = "check --rpc and that the node is running"
         try:
-            async with self._session.post(
-                self.url, data=body, headers={"Content-Type": "application/json"}
-            ) as response:
-                status, text = response.status, await response.read()
+            status, text = await self.exchange(body)
         except (OSError, aiohttp.ClientError) as error:
             reason = getattr(error, "os_error", None) or type(error).__name__
             raise UnreachableError(f"no answer from {self.name} ({reason}); {cure}") from None

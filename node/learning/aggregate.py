@@ -4,16 +4,15 @@ docs/formats.md is the specification.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from node.learning.aggregators import AGGREGATORS
 from node.learning.blend import Blend, Cohort, clip_radius
 from node.learning.codec import Model, State, Update, check_finite
-from node.learning.schema import Array, Schema, Tensors, TensorSpec, pieces
+from node.learning.schema import Array, Readable, Schema, Tensors, TensorSpec, pieces, pieces_of
 from p2p.errors import MalformedError
 
 CEILING_GROWTH = 2.0
@@ -45,7 +44,7 @@ def aggregate(
     tensors, velocities = dict(model.tensors), {}
     for spec in schema.parameters:
         old, old_velocity = model.tensors[spec.name].ravel(), momentum[spec.name].ravel()
-        new, new_velocity = np.empty_like(old), np.empty_like(old_velocity)
+        new, new_velocity = np.empty_like(old), np.empty(spec.size, np.float32)
         for piece, mean in step.of(spec):
             velocity = _wide(old_velocity[piece]) * beta + mean
             velocity[np.abs(velocity) < FLUSH_BELOW] = 0.0
@@ -86,23 +85,20 @@ def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None
     ]
     distance = _norm(_wide(new[p]) - _wide(old[p]) for new, old in pairs for p in pieces(new.size))
     rounding = math.hypot(
-        *(
-            float(ml_dtypes.finfo(spec.numpy_dtype).eps) * _norm([after.tensors[spec.name]])
-            for spec in schema.parameters
-        )
+        *(float(spec.limits.eps) * _norm([after.tensors[spec.name]]) for spec in schema.parameters)
     )
     allowed = (before.ceiling + beta * speed) * _SLACK + rounding
     if not distance <= allowed < math.inf:
         raise MalformedError(f"the model moved by {distance:.3g}; one step is {allowed:.3g}")
 
 
-def check_momentum(model: Model, momentum: Tensors) -> None:
+def check_momentum(model: Model, momentum: Mapping[str, Readable]) -> None:
     if not _norm(momentum.values()) <= model.speed * _SLACK:
         raise MalformedError("the model's momentum exceeds its stated bound")
 
 
 def _narrow(spec: TensorSpec, values: Array) -> Array:
-    largest = float(ml_dtypes.finfo(spec.numpy_dtype).max)
+    largest = float(spec.limits.max)
     values = values.clip(-largest, largest, out=values)
     return values if spec.dtype == "float64" else values.astype(np.float32)
 
@@ -121,7 +117,7 @@ def _lower_median(spec: TensorSpec, values: Sequence[Array]) -> Array:
     return middle.astype(spec.numpy_dtype).reshape(spec.shape)
 
 
-def _norm(arrays: Iterable[Array]) -> float:
-    parts = (_wide(flat[piece]) for flat in map(np.ravel, arrays) for piece in pieces(flat.size))
+def _norm(arrays: Iterable[Readable]) -> float:
+    parts = (_wide(piece) for array in arrays for piece in pieces_of(array))
     with np.errstate(over="ignore"):
         return math.sqrt(sum(float(part @ part) for part in parts))

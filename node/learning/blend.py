@@ -5,7 +5,7 @@ exactly rounded `fsum`. All else is one correctly rounded IEEE 754 operation an 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from node.learning.codec import Update, quantise
-from node.learning.schema import Array, Schema, Tensors, TensorSpec, pieces
+from node.learning.schema import Array, Readable, Schema, TensorSpec, pieces
 
 COEFFICIENT_BITS = 26
 """With 15-bit levels and 2**10 members, a sum stays within 2**51."""
@@ -37,7 +37,7 @@ class Blend(NamedTuple):
         for piece in pieces(spec.size):
             total = np.zeros(piece.stop - piece.start)
             for coefficient, update in zip(coefficients, self.updates, strict=True):
-                total += update.levels[spec.name].reshape(-1)[piece] * coefficient
+                total += update.levels[spec.name].ravel()[piece] * coefficient
             total *= math.ldexp(1.0, -shift)
             yield piece, total
 
@@ -52,7 +52,7 @@ class Cohort:
     radius: float
     hostile: int
     """How many of them to guard against: fewer than half."""
-    momentum: Tensors
+    momentum: Mapping[str, Readable]
     beta: float
 
     @property
@@ -123,5 +123,5 @@ def distances(gram: Array, shares: Sequence[float]) -> list[float]:
 
 def _stacked(spec: TensorSpec, updates: Sequence[Update]) -> Iterator[tuple[slice, Array]]:
     for piece in pieces(spec.size):
-        rows = [update.levels[spec.name].reshape(-1)[piece] for update in updates]
+        rows = [update.levels[spec.name].ravel()[piece] for update in updates]
         yield piece, np.array(rows, np.float64)

@@ -2,16 +2,30 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from node.learning.schema import Array, Schema, Tensors, TensorSpec, byte_size, pack, pieces, unpack
+from node.learning.schema import (
+    Array,
+    Data,
+    Readable,
+    Schema,
+    Tensors,
+    TensorSpec,
+    byte_size,
+    chunks,
+    pieces_of,
+    unpack,
+    unpack_lazily,
+)
 from node.learning.sketch import sketch
 from p2p.errors import MalformedError
+from p2p.manifest import Chunks
 
 LEVELS = 32767
 
@@ -23,7 +37,7 @@ class Update:
     """A parameter's change is `scales[name] * levels[name]`; buffers are values, not changes."""
 
     scales: dict[str, float]
-    levels: Tensors
+    levels: Mapping[str, Readable]
     buffers: Tensors
 
     @cached_property
@@ -53,7 +67,7 @@ class State(NamedTuple):
     """All that a model's blob holds. Trainers need only the model."""
 
     model: Model
-    momentum: Tensors
+    momentum: Mapping[str, Readable]
     memory: bytes = b""
     """Sketches of the last rounds' updates and steps."""
 
@@ -90,20 +104,22 @@ def difference(schema: Schema, base: Tensors, trained: Tensors) -> Update:
 def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
     update = difference(schema, base, trained)
     scales = np.array(list(update.scales.values()), "<f4").tobytes()
-    return pack(schema.parameters, update.levels, scales) + pack(schema.buffers, trained)
+    levels, buffers = chunks(schema.parameters, update.levels), chunks(schema.buffers, trained)
+    return b"".join([scales, *levels, *buffers])
 
 
-def decode_update(schema: Schema, base: Tensors, data: bytes) -> Update:
+def decode_update(schema: Schema, base: Tensors, data: Data) -> Update:
     _expect_size("update", data, update_size(schema))
-    scales = np.frombuffer(data, "<f4", len(schema.parameters))
-    levels = unpack(schema.levels, data, scales.nbytes)
+    scales = np.frombuffer(data[: 4 * len(schema.parameters)], "<f4")
+    levels = unpack_lazily(schema.levels, data, scales.nbytes)
     for (name, own), scale in zip(levels.items(), scales, strict=True):
         if not 0 <= scale < math.inf:
             raise MalformedError(f"{name} changes by NaN or infinity")
         # A huge scale on tiny levels would cost the other updates their precision in the sum.
-        if scale and max(int(own.max(initial=0)), -int(own.min(initial=0))) < LEVELS // 2:
+        peaks = (max(int(piece.max()), -int(piece.min())) for piece in pieces_of(own))
+        if scale and all(peak < LEVELS // 2 for peak in peaks):
             raise MalformedError(f"{name} does not use the range of its levels")
-    buffers = unpack(schema.buffers, data, len(data) - byte_size(schema.buffers))
+    buffers = unpack(schema.buffers, data[len(data) - byte_size(schema.buffers) :])
     check_finite(buffers, base)
     return Update(
         {spec.name: float(scale) for spec, scale in zip(schema.parameters, scales, strict=True)},
@@ -119,15 +135,17 @@ def model_sizes(schema: Schema) -> dict[str, int]:
     }
 
 
-def encode_model(schema: Schema, state: State) -> dict[str, bytes]:
+def encode_model(schema: Schema, state: State) -> dict[str, Chunks]:
     model, momentum, memory = state
+    bounds = _BOUNDS.pack(model.ceiling, model.speed)
     return {
-        "model": pack(schema.travelling, model.tensors, _BOUNDS.pack(model.ceiling, model.speed)),
-        "momentum": pack(schema.parameters, momentum),
-    } | ({"memory": memory} if memory else {})
+        "model": chain([bounds], chunks(schema.travelling, model.tensors)),
+        "momentum": chunks(schema.parameters, momentum),
+        **({"memory": [memory]} if memory else {}),
+    }
 
 
-def decode_model(schema: Schema, data: bytes) -> Model:
+def decode_model(schema: Schema, data: bytes | bytearray) -> Model:
     _expect_size("model", data, model_sizes(schema)["model"])
     ceiling, speed = _BOUNDS.unpack_from(data)
     if not (0 < ceiling < math.inf and 0 <= speed < math.inf):
@@ -135,9 +153,9 @@ def decode_model(schema: Schema, data: bytes) -> Model:
     return Model(unpack(schema.travelling, data, _BOUNDS.size), ceiling, speed)
 
 
-def decode_momentum(schema: Schema, data: bytes) -> Tensors:
+def decode_momentum(schema: Schema, data: Data) -> Mapping[str, Readable]:
     _expect_size("momentum", data, model_sizes(schema)["momentum"])
-    return unpack(schema.momentum, data)
+    return unpack_lazily(schema.momentum, data)
 
 
 def check_finite(tensors: Tensors, base: Tensors) -> None:
@@ -150,12 +168,11 @@ def check_finite(tensors: Tensors, base: Tensors) -> None:
             raise MalformedError(f"{name} holds NaN or infinity")
 
 
-def _expect_size(what: str, data: bytes, size: int) -> None:
+def _expect_size(what: str, data: Data, size: int) -> None:
     if len(data) != size:
         raise MalformedError(f"the {what} has {len(data)} bytes, but this shape needs {size}")
 
 
-def _sum_of_squares(levels: Array) -> int:
-    flat = levels.reshape(-1)
-    chunks = (flat[piece].astype(np.float64) for piece in pieces(flat.size))
-    return sum(int(chunk @ chunk) for chunk in chunks)
+def _sum_of_squares(levels: Readable) -> int:
+    wide = (piece.astype(np.float64) for piece in pieces_of(levels))
+    return sum(int(piece @ piece) for piece in wide)

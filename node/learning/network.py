@@ -6,12 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
-import ml_dtypes
 import numpy as np
+import threadpoolctl
 import torch
 
 from node.errors import ConfigError, TaskError
-from node.learning.schema import Array, DtypeName, Role, Schema, Tensors, TensorSpec, digest, pack
+from node.learning.schema import (
+    Array,
+    DtypeName,
+    Role,
+    Schema,
+    Tensors,
+    TensorSpec,
+    bfloat16,
+    digest,
+    pack,
+)
 from node.learning.task import Task
 from p2p.files import write_atomic
 
@@ -25,6 +35,12 @@ def seed_everything(seed: int) -> None:
         torch.cuda.manual_seed_all(seed)
 
 
+def use_one_thread() -> None:
+    """Results then do not depend on the number of cores."""
+    torch.set_num_threads(1)
+    threadpoolctl.threadpool_limits(1)
+
+
 class Network:
     """Holds no state between uses, so that the peers of one process can share it."""
 
@@ -35,14 +51,18 @@ class Network:
         if not isinstance(module, torch.nn.Module):
             kind = type(module).__name__
             raise TaskError(f"build_model() must return a torch.nn.Module, not {kind}")
-        try:
-            self.device = torch.device(device)
-            self.module = module.to(self.device)
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise ConfigError(f"cannot use device {device!r}: {error}") from None
-        self.schema = _describe(self.module)
+        self.module: torch.nn.Module = module
+        self.schema = _describe(module)
         if not self.schema.parameters:
             raise TaskError("the model has no trainable parameter")
+        self.move_to(device)
+
+    def move_to(self, device: str) -> None:
+        try:
+            self.device = torch.device(device)
+            self.module.to(self.device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise ConfigError(f"cannot use device {device!r}: {error}") from None
         state = self.module.state_dict(keep_vars=True)
         self.parameters: list[torch.Tensor] = [state[spec.name] for spec in self.schema.parameters]
 
@@ -89,19 +109,22 @@ class Network:
         recurrent = any(isinstance(layer, torch.nn.RNNBase) for layer in self.module.modules())
         with torch.backends.cudnn.flags(enabled=not recurrent):
             yield
+        self.module.zero_grad()  # As large as the model.
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     copy = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
     if copy.dtype == torch.bfloat16:
-        return np.asarray(copy.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+        return np.asarray(copy.view(torch.int16).numpy().view(bfloat16()))
     return copy.numpy()
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
-    return torch.from_numpy(array.copy())
+    """For reading only: it shares the array's memory where torch allows."""
+    array = np.require(array, requirements=["W", "A", "C"])
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def _describe(module: torch.nn.Module) -> Schema:

@@ -3,16 +3,19 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from p2p.stream import Stream
+
 Array = NDArray[Any]
 Tensors = Mapping[str, Array]
+Data = bytes | bytearray | Stream
 Role = Literal["parameter", "buffer", "frozen"]
 DtypeName = Literal[
     "float64", "float32", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"
@@ -34,7 +37,15 @@ class TensorSpec(BaseModel):
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if self.dtype == "bfloat16" else self.dtype)
+        return bfloat16() if self.dtype == "bfloat16" else np.dtype(self.dtype)
+
+    @property
+    def limits(self) -> "np.finfo[Any]":
+        if self.dtype != "bfloat16":
+            return np.finfo(self.dtype)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self.numpy_dtype)
 
     @property
     def size(self) -> int:
@@ -75,26 +86,74 @@ class Schema(BaseModel):
         return self.parameters + self.buffers
 
 
+@dataclass(frozen=True)
+class Streamed:
+    """A tensor that stays in the store. It is read as `tensor.ravel()[piece]`, like an array."""
+
+    stream: Stream
+    offset: int
+    dtype: np.dtype[Any]
+    size: int
+
+    def ravel(self) -> Self:
+        return self
+
+    def __getitem__(self, piece: slice) -> Array:
+        start, stop = (self.offset + n * self.dtype.itemsize for n in piece.indices(self.size)[:2])
+        return np.frombuffer(self.stream[start:stop], self.dtype)
+
+
+Readable = Array | Streamed
+
+
+def bfloat16() -> np.dtype[Any]:
+    import ml_dtypes  # It takes most of a second to import.
+
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
 def pieces(size: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
+
+
+def pieces_of(tensor: Readable) -> Iterator[Array]:
+    flat = tensor.ravel()
+    return (flat[piece] for piece in pieces(flat.size))
 
 
 def byte_size(specs: Iterable[TensorSpec]) -> int:
     return sum(spec.size * spec.numpy_dtype.itemsize for spec in specs)
 
 
-def pack(specs: Iterable[TensorSpec], tensors: Tensors, prefix: bytes = b"") -> bytes:
-    return b"".join([prefix, *(_raw(tensors[spec.name]) for spec in specs)])
+def chunks(specs: Iterable[TensorSpec], tensors: Mapping[str, Readable]) -> Iterator[memoryview]:
+    return (_raw(piece) for spec in specs for piece in pieces_of(tensors[spec.name]))
 
 
-def unpack(specs: Sequence[TensorSpec], data: bytes, offset: int = 0) -> dict[str, Array]:
-    """Read-only views of `data`, whose length the caller has checked."""
-    tensors = {}
+def pack(specs: Iterable[TensorSpec], tensors: Tensors) -> bytes:
+    return b"".join(chunks(specs, tensors))
+
+
+def unpack(specs: Sequence[TensorSpec], data: bytes | bytearray, at: int = 0) -> dict[str, Array]:
+    """Views of `data`, whose length the caller has checked."""
+    return {
+        spec.name: np.frombuffer(data, spec.numpy_dtype, spec.size, offset).reshape(spec.shape)
+        for spec, offset in _offsets(specs, at)
+    }
+
+
+def unpack_lazily(specs: Sequence[TensorSpec], data: Data, at: int = 0) -> Mapping[str, Readable]:
+    if not isinstance(data, Stream):
+        return unpack(specs, data, at)
+    return {
+        s.name: Streamed(data, offset, s.numpy_dtype, s.size) for s, offset in _offsets(specs, at)
+    }
+
+
+def _offsets(specs: Sequence[TensorSpec], at: int) -> Iterator[tuple[TensorSpec, int]]:
     for spec in specs:
-        flat = np.frombuffer(data, spec.numpy_dtype, spec.size, offset)
-        tensors[spec.name] = flat.reshape(spec.shape)
-        offset += flat.nbytes
-    return tensors
+        yield spec, at
+        at += spec.size * spec.numpy_dtype.itemsize
 
 
 def digest(specs: Iterable[TensorSpec], tensors: Tensors) -> bytes:

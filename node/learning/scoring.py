@@ -13,7 +13,7 @@ from node.learning.codec import Model, Update
 from node.learning.data import Samples, to_device
 from node.learning.network import Network, to_torch
 from node.learning.objective import Objective
-from node.learning.schema import pieces
+from node.learning.schema import Tensors, pieces
 
 
 class Game:
@@ -35,20 +35,21 @@ class Game:
         self._network.write(self._base.tensors)
         device = self._network.device
 
-        def loss_at(t: float) -> float:
+        def loss_at(t: float, weight: float = 1.0) -> float:
             self._move_to(t)
             total = 0.0
             for batch, size in samples.chunks(batch_size):
-                loss = objective(to_device(batch, device)) * (size / len(samples))
+                loss = objective(to_device(batch, device)) * (weight * size / len(samples))
                 if loss.requires_grad:
                     torch.autograd.backward(loss)
                 total += loss.item()
             return total
 
-        def gradient(t: float) -> Vector:
+        def slopes(ts: Vector, weights: Vector) -> Vector:
             self._network.module.zero_grad()
-            loss_at(t)
-            return np.concatenate([part.ravel() for part in self._network.gradient().values()])
+            for t, weight in zip(ts.tolist(), weights.tolist(), strict=True):
+                loss_at(t, weight)
+            return self._project(self._network.gradient())
 
         with self._network.judging(batch_statistics=min(len(samples), batch_size) > 1):
             with torch.no_grad():
@@ -56,7 +57,7 @@ class Game:
                 gain = start - loss_at(1.0)
             if not math.isfinite(start):
                 return np.zeros(len(self._updates)), 0.0
-            values = path_shapley(gradient, self._project, gain)
+            values = path_shapley(slopes, gain)
         return np.nan_to_num(values, posinf=0, neginf=0), start
 
     @cached_property
@@ -75,13 +76,12 @@ class Game:
         for parameter, (start, direction) in zip(self._network.parameters, self._path, strict=True):
             torch.add(start, direction, alpha=t, out=parameter)
 
-    def _project(self, gradient: Vector) -> Vector:
-        dots, at = np.zeros(len(self._updates)), 0
+    def _project(self, gradient: Tensors) -> Vector:
+        dots = np.zeros(len(self._updates))
         for spec in self._network.schema.parameters:
-            part = gradient[at : at + spec.size]
-            at += spec.size
+            part = gradient[spec.name].ravel()
             for index, update in enumerate(self._updates):
-                levels = update.levels[spec.name].reshape(-1)
+                levels = update.levels[spec.name].ravel()
                 dot = sum(float(levels[p].astype(np.float32) @ part[p]) for p in pieces(spec.size))
                 dots[index] += update.scales[spec.name] * dot
         return dots * self.factors

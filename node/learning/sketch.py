@@ -10,17 +10,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from node.learning.schema import CHUNK, Array, Tensors, pieces
+from node.learning.schema import CHUNK, Array, Readable, pieces
 
 WIDTH = 8192
 
 
-def sketch(tensors: Tensors, scales: Mapping[str, float] | None = None) -> Array:
+def sketch(tensors: Mapping[str, Readable], scales: Mapping[str, float] | None = None) -> Array:
     """Of 16-bit levels and their scales, the same bits on any machine."""
     width = min(WIDTH, sum(tensor.size for tensor in tensors.values()))
     total, offset = np.zeros(2 * width), 0
     for name, tensor in tensors.items():
-        flat, sums = tensor.reshape(-1), np.zeros(min(width, tensor.size))
+        flat, sums = tensor.ravel(), np.zeros(min(width, tensor.size))
         for piece in pieces(flat.size):
             # A piece's few terms a sum stay below 2**24, and so are exact in float32 too.
             signed = flat[piece] * _signs(offset + piece.start)[: piece.stop - piece.start]

@@ -14,6 +14,34 @@ library Bitmap {
         else set[id >> 8] &= ~bit(id & 255);
     }
 
+    /// @dev Touches only the words that `members` need, as does `assign`.
+    function load(uint256[4] storage set, uint256 members)
+        internal
+        view
+        returns (uint256[4] memory copy)
+    {
+        for (uint256 word = 0; word << 8 < members; ++word) {
+            copy[word] = set[word];
+        }
+    }
+
+    function assign(uint256[4] storage set, uint256[4] memory value, uint256 members) internal {
+        for (uint256 word = 0; word << 8 < members; ++word) {
+            set[word] = value[word];
+        }
+    }
+
+    function lowest(uint256[4] memory set, uint256 most)
+        internal
+        pure
+        returns (uint256[4] memory subset)
+    {
+        uint16[] memory ids = list(set);
+        for (uint256 i = 0; i < ids.length && i < most; ++i) {
+            subset[ids[i] >> 8] |= bit(ids[i] & 255);
+        }
+    }
+
     function bit(uint256 index) internal pure returns (uint256) {
         return uint256(1) << index;
     }

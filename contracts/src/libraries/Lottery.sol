@@ -22,12 +22,13 @@ library Lottery {
     function sync(
         Table storage table,
         uint256[4] storage eligible,
-        IFederation.Member[] storage members
+        IFederation.Member[1024] storage members,
+        uint256 admitted
     ) internal {
         // Memory starts as zeros.
         // slither-disable-next-line uninitialized-local
         uint256[4] memory changed;
-        for (uint256 word = 0; word * 256 < members.length; ++word) {
+        for (uint256 word = 0; word * 256 < admitted; ++word) {
             changed[word] = table.listed[word] ^ eligible[word];
             table.listed[word] = eligible[word];
         }
@@ -49,7 +50,8 @@ library Lottery {
     /// @param seats At most the number of listed members.
     function draw(
         Table storage table,
-        IFederation.Member[] storage members,
+        IFederation.Member[1024] storage members,
+        uint256 admitted,
         bytes32 seed,
         uint256 seats
     ) internal view returns (uint16[] memory drawn) {
@@ -65,10 +67,27 @@ library Lottery {
             for (uint256 later = seat; later > rank; --later) {
                 taken[later] = taken[later - 1];
             }
-            (uint16 id, uint256 start) = _holder(table, ticket, members.length);
+            (uint16 id, uint256 start) = _holder(table, ticket, admitted);
             taken[rank] = Span({start: start, length: members[id].weight});
             tickets -= taken[rank].length;
             drawn[seat] = id;
+        }
+    }
+
+    /// @return chosen `count` of the set, or all of a smaller one, each as likely as any other.
+    function sample(uint256[4] memory set, bytes32 seed, uint256 count)
+        internal
+        pure
+        returns (uint256[4] memory chosen)
+    {
+        uint16[] memory ids = Bitmap.list(set);
+        if (ids.length <= count) return set;
+        unchecked {
+            for (uint256 left = ids.length; left > ids.length - count; --left) {
+                uint256 place = uint256(keccak256(abi.encode(~seed, left))) % left;
+                chosen[ids[place] >> 8] |= Bitmap.bit(ids[place] & 255);
+                ids[place] = ids[left - 1];
+            }
         }
     }
 
@@ -78,7 +97,7 @@ library Lottery {
         returns (uint16 id, uint256 start)
     {
         unchecked {
-            for (uint16 step = 512; step != 0; step >>= 1) {
+            for (uint16 step = members > 32 ? 512 : 16; step != 0; step >>= 1) {
                 if (id + step >= members) continue;
                 uint256 end = start + table.sums[id + step];
                 if (end <= ticket) (id, start) = (id + step, end);

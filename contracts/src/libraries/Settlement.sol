@@ -16,18 +16,12 @@ library Settlement {
     int256 internal constant TOLERATED = 3750;
     int256 internal constant WHOLE = 1e9;
 
-    /// @dev What a verdict does to its member, if the round's model is then attested.
-    struct Outcome {
-        uint16 member;
-        uint16 reputation;
-        int32 credit; // In parts per WHOLE of the round's reward.
-    }
-
     /// @notice Sets each verdict's `accepted`.
-    /// @return outcomes Four to a word; read them with `unpack`.
+    /// @return outcomes What each verdict does if the round's model is then attested, four to a
+    /// word: the member, its reputation, and its credit in parts per WHOLE of the round's reward.
     function judge(
         IFederation.Verdict[] memory verdicts,
-        IFederation.Member[] storage members,
+        IFederation.Member[1024] storage members,
         bool byWeight
     ) internal view returns (uint256[] memory outcomes) {
         outcomes = new uint256[]((verdicts.length + 3) / 4);
@@ -52,28 +46,27 @@ library Settlement {
         }
     }
 
-    function unpack(uint256 word, uint256 index) internal pure returns (Outcome memory) {
-        word >>= (index & 3) << 6;
+    /// @notice Fills in `payout`. A credit first repays the member's debt; a negative one adds
+    /// to it.
+    /// @param outcome In the lowest 64 bits.
+    function pay(
+        IFederation.Member[1024] storage members,
+        uint256 outcome,
+        uint96 roundReward,
+        IFederation.Payout memory payout
+    ) internal {
         // forge-lint: disable-start(unsafe-typecast) Each cast picks one field.
-        return Outcome({
-            member: uint16(word >> 48), reputation: uint16(word >> 32), credit: int32(uint32(word))
-        });
+        (payout.member, payout.reputation) = (uint16(outcome >> 48), uint16(outcome >> 32));
+        int256 balance = int32(uint32(outcome));
         // forge-lint: disable-end(unsafe-typecast)
-    }
-
-    /// @notice A credit first repays the member's debt; a negative one adds to it.
-    function pay(IFederation.Member storage member, Outcome memory outcome, uint96 roundReward)
-        internal
-        returns (IFederation.Payout memory payout)
-    {
-        int256 balance =
-            int256(uint256(roundReward)) * outcome.credit / WHOLE - int256(uint256(member.debt));
-        payout.member = outcome.member;
-        payout.reputation = outcome.reputation;
+        IFederation.Member storage member = members[payout.member];
+        unchecked {
+            balance = int256(uint256(roundReward)) * balance / WHOLE - int256(uint256(member.debt));
+        }
         if (balance > 0) payout.reward = SignedMath.abs(balance).toUint96();
         else payout.debt = SignedMath.abs(balance).toUint96();
-        (member.reputation, member.debt) = (payout.reputation, payout.debt);
-        member.rewards += payout.reward;
+        uint96 rewards = member.rewards + payout.reward;
+        (member.reputation, member.debt, member.rewards) = (payout.reputation, payout.debt, rewards);
     }
 
     function _outcome(

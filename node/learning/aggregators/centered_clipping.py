@@ -16,7 +16,7 @@ STEPS = 3
 def centered_clipping(cohort: Cohort) -> Blend:
     centre = quantise(
         cohort.schema,
-        lambda spec: cohort.momentum[spec.name].astype(np.float64).ravel() * (1 - cohort.beta),
+        lambda spec: cohort.momentum[spec.name].ravel()[:].astype(np.float64) * (1 - cohort.beta),
     )
     gram, weights = cohort.gram(centre), shares_of(cohort.weights)
     shares = [0.0] * len(weights) + [1.0]

@@ -5,7 +5,7 @@ data have in common, and brings out what is particular to a few samples.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +57,7 @@ class Lens:
         detail = gradient @ inverse
         detail /= math.sqrt(np.vdot(detail, gradient)) or 1.0
         cosines = []
-        for levels in self._levels:
-            change = levels.astype(np.float32)
+        for change in self._changes():
             cosines.append(abs(np.vdot(change, detail)) / (np.linalg.norm(change @ probes) or 1.0))
         limit = MEMORISED_RATIO * np.median(cosines) + MEMORISED_MARGIN / math.sqrt(len(inverse))
         return np.asarray(np.array(cosines) > limit)
@@ -67,8 +66,12 @@ class Lens:
         """A backdoor must answer strongly to a pattern that real inputs hardly ever show."""
         if not self._layer.reads_data:
             return np.zeros(len(self._levels), bool)
-        peaks = np.array([self._peak(levels.astype(np.float32)) for levels in self._levels])
+        peaks = np.array([self._peak(change) for change in self._changes()])
         return np.asarray(peaks > FOREIGN_RATIO * (np.median(peaks) or np.inf))
+
+    def _changes(self) -> Iterator[Array]:
+        shape = self._layer.gradient.shape
+        return (levels.ravel()[:].astype(np.float32).reshape(shape) for levels in self._levels)
 
     def _peak(self, change: Array) -> float:
         """The whitened change's largest singular value, for a change of norm 1."""

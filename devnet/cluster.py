@@ -1,0 +1,108 @@
+"""The workers as actors on a Ray cluster."""
+
+import asyncio
+import logging
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import ray
+from aiohttp import ClientError
+from ray.exceptions import RayError
+
+from devnet.cast import Cast
+from devnet.crew import Hear
+from devnet.options import Options
+from devnet.outpost import Call, Outpost, Pinned, Posting, Stored
+from devnet.worker import Invitation
+from node.chain.follower import Follower
+from node.chain.rpc import Rpc
+from node.concurrency import race
+from node.errors import ConfigError
+from node.learning.network import Network
+from node.learning.task import task_files
+from p2p.cid import Cid
+from p2p.errors import FedledgerError
+from p2p.manifest import Manifest
+from p2p.store import BlockStore
+
+CLEAN_UP_SECONDS = 10
+
+
+class RayCrew:
+    def __init__(self, options: Options, cast: Cast, network: Network) -> None:
+        self._options, self._cast, self._folder = options, cast, network.task.folder
+        self._actors: list[Any] = []
+        self._kept: set[Cid] = set()
+
+    def start(self) -> None:
+        options, cast = self._options, self._cast
+        try:
+            ray.init(options.ray, logging_level=logging.ERROR, log_to_driver=False)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ConfigError(f"cannot join the Ray cluster at {options.ray}: {error}") from None
+        resources = ray.cluster_resources()
+        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+        device = options.device or ("cuda" if gpus else "cpu")
+        on_gpus = device.startswith("cuda")
+        wanted = options.workers or (min(gpus, cores) if on_gpus else cores)
+        if not 0 < wanted <= cores or (on_gpus and not gpus):
+            raise ConfigError(
+                f"the Ray cluster has {cores} CPUs and {gpus} GPUs, too few for {wanted or 1} "
+                f"workers on {device}; each takes a CPU"
+            )
+        files = {name: (self._folder / name).read_bytes() for name in task_files(self._folder)}
+        there = replace(options, device=device, data=[path.resolve() for path in options.data])
+        posting = ray.put(Posting(there, cast.settings, files, cast.fingerprint(), wanted))
+        count = len(cast.spread(wanted))
+        share = 1 / math.ceil(count / gpus) if on_gpus else 0
+        kind = ray.remote(num_cpus=1, num_gpus=share, scheduling_strategy="SPREAD")(Outpost)
+        self._actors = [kind.remote(posting, index) for index in range(count)]
+
+    async def run(self, invitation: Invitation, rpc: Rpc, store: BlockStore, hear: Hear) -> None:
+        ledger = (await Follower.start(rpc, invitation.locator)).ledger
+        first = ledger.models[0].cid
+        self._kept = {ledger.charter, first, *Manifest.decode(store.get(first)).shards}
+        blocks = ray.put({cid: store.get(cid) for cid in self._kept})
+
+        async def host(actor: Any) -> None:
+            await actor.run.remote(invitation, blocks)
+            await asyncio.Future()  # Its mail says what went wrong.
+
+        try:
+            await race(
+                *map(host, self._actors),
+                *(self._attend(actor, rpc, store, hear) for actor in self._actors),
+            )
+        except RayError as error:
+            raise FedledgerError(f"a worker on Ray failed: {error}") from None
+
+    def stop(self) -> None:
+        if jobs := [actor.clean_up.remote() for actor in self._actors]:
+            ray.wait(jobs, num_returns=len(jobs), timeout=CLEAN_UP_SECONDS)
+        self._actors = []
+        ray.shutdown()
+
+    async def _attend(self, actor: Any, rpc: Rpc, store: BlockStore, hear: Hear) -> None:
+        async def forward(call: Call) -> None:
+            reply = 502, b""  # The worker then tries again.
+            with suppress(OSError, ClientError):
+                reply = await rpc.exchange(call.body)
+            actor.answer.remote(call.number, reply)
+
+        forwarding: set[asyncio.Task[None]] = set()
+        while True:
+            for mail in await actor.collect.remote():
+                match mail:
+                    case Call():
+                        forwarding.add(task := asyncio.create_task(forward(mail)))
+                        task.add_done_callback(forwarding.discard)
+                    case Stored(cid, block):
+                        if cid not in self._kept:
+                            await asyncio.to_thread(store.put, cid, block)
+                            self._kept.add(cid)
+                    case Pinned(root):
+                        await asyncio.to_thread(store.pin, root)
+                    case _:
+                        hear(mail)

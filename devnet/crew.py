@@ -1,0 +1,98 @@
+"""The workers as processes on this machine."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Protocol
+
+import uvloop
+
+from devnet.cast import Cast
+from devnet.options import Options
+from devnet.worker import Invitation, News, Worker
+from node.chain.rpc import Rpc
+from node.concurrency import race
+from node.home import Home
+from node.learning.network import Network
+from p2p.errors import FedledgerError
+from p2p.store import BlockStore
+
+Hear = Callable[[News], None]
+
+
+class Crew(Protocol):
+    def start(self) -> None:
+        """Before any thread or event loop exists."""
+
+    async def run(self, invitation: Invitation, rpc: Rpc, store: BlockStore, hear: Hear) -> None:
+        """Until cancelled. Every block that the peers make reaches `store`."""
+
+    def stop(self) -> None: ...
+
+
+class LocalCrew:
+    """Forked, the workers share torch and the data."""
+
+    def __init__(self, options: Options, cast: Cast, network: Network) -> None:
+        self._options, self._cast, self._network = options, cast, network
+        self._workers: list[tuple[BaseProcess, Connection]] = []
+
+    def start(self) -> None:
+        context, options, cast = multiprocessing.get_context("fork"), self._options, self._cast
+        usable = getattr(os, "sched_getaffinity", None)
+        cores = len(usable(0)) if usable else os.cpu_count()
+        gc.freeze()
+        for index, roles in enumerate(cast.spread(options.workers or cores or 1)):
+            ours, theirs = context.Pipe()
+            worker = Worker(options, self._network, roles, cast.roles, theirs.send)
+            process = context.Process(target=_main, args=(worker, theirs), name=f"worker-{index}")
+            process.start()
+            theirs.close()
+            self._workers.append((process, ours))
+
+    async def run(self, invitation: Invitation, rpc: Rpc, store: BlockStore, hear: Hear) -> None:
+        await race(*(_attend(pipe, invitation, hear) for _, pipe in self._workers))
+
+    def stop(self) -> None:
+        for process, _ in self._workers:
+            process.kill()
+        for process, _ in self._workers:
+            process.join()
+
+
+async def _attend(pipe: Connection, invitation: Invitation, hear: Hear) -> None:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(pipe, readable.set)
+    try:
+        pipe.send(invitation)
+        while await readable.wait():
+            readable.clear()
+            while pipe.poll():
+                hear(pipe.recv())
+    except (EOFError, ConnectionError):
+        raise FedledgerError("a worker was killed; the machine may be out of memory") from None
+    finally:
+        loop.remove_reader(pipe)
+
+
+def _main(worker: Worker, launcher: Connection) -> None:
+    async def host() -> None:
+        loop, invited = asyncio.get_running_loop(), asyncio.Event()
+        if parent := multiprocessing.parent_process():
+            loop.add_reader(parent.sentinel, os._exit, 1)
+        loop.add_reader(launcher, invited.set)
+        await invited.wait()
+        loop.remove_reader(launcher)
+        invitation: Invitation = launcher.recv()
+        home, rpc = Home(worker.options.folder), Rpc(invitation.locator.require_rpc(), patient=True)
+        await worker.run(invitation, rpc, home.store(worker.options.ipfs), home.folder)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    uvloop.run(host())
+    os._exit(1)

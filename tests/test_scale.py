@@ -1,0 +1,87 @@
+"""Drawn trainers, and a devnet on a Ray cluster of two nodes."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+
+from fedledger import Federation
+from support import (
+    ENVIRONMENT,
+    FEDLEDGER,
+    TINY_TASK,
+    cli,
+    devnet,
+    eventually,
+    running,
+    write_task,
+)
+
+ON_LOOPBACK = {
+    **ENVIRONMENT,
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=100 << 20)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
+def test_only_the_drawn_members_train_and_the_audit_redoes_the_draw(tmp_path):
+    task = write_task(tmp_path / "task", TINY_TASK, "trainers = 5")
+    report = devnet(tmp_path / "run", "--task", task, "--peers", 40, "--rounds", 3)
+    assert [round_["updates"] for round_ in report["rounds"]] == [5, 5, 5]
+    federation = Federation.open(tmp_path / "run")
+    drawn = {frozenset(u.author for u in federation.round(n).updates) for n in (1, 2, 3)}
+    assert len(drawn) == 3
+    assert {peer["status"] for peer in report["peers"]} == {"active"}
+    audit = federation.audit()
+    assert (audit.result, audit.checked["aggregates"]) == ("verified", 3)
+
+
+def test_more_members_than_can_be_judged_need_trainers(tmp_path):
+    refusal = cli("devnet", "--dir", tmp_path / "run", "--peers", 700, status=1).stderr
+    assert "at most 666 members a round; set trainers" in refusal
+
+
+@contextmanager
+def two_nodes():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with psutil.Popen([sys.executable, "-c", CLUSTER], env=ON_LOOPBACK, **pipes) as cluster:
+        yield cluster.stdout.readline().strip(), cluster
+
+
+def test_ray_gives_the_same_models_and_keeps_the_chain_on_loopback(tmp_path):
+    where = tmp_path / "nodes"
+    spy = f"""
+import os
+with open({str(where)!r}, "a") as file:
+    print(os.environ.get("RAY_NODE_ID") or os.getppid(), file=file)
+"""
+    options = ["--task", write_task(tmp_path / "task", TINY_TASK + spy), "--peers", 6]
+    options += ["--rounds", 3, "--misbehave", "sign-flip"]
+    local = devnet(tmp_path / "local", *options)
+    where.unlink()
+    run = tmp_path / "ray"
+    with two_nodes() as (address, _):
+        line = [FEDLEDGER, "devnet", "--dir", run, *options, "--ray", address]
+        with running(*line, log=tmp_path / "log", env=ON_LOOPBACK) as launcher:
+            chain = eventually(
+                lambda: (run / "chain.url").exists() and (run / "chain.url").read_text()
+            )
+            assert chain.startswith("http://127.0.0.1:")
+            assert launcher.wait() == 0, (tmp_path / "log").read_text()
+    report = json.loads((run / "report.json").read_text())
+    assert [one["model"] for one in report["rounds"]] == [one["model"] for one in local["rounds"]]
+    assert len(set(where.read_text().split())) == 3, "the launcher, and a worker on each node"
+    assert Federation.open(run).audit().checked["aggregates"] == 3
