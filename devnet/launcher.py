@@ -37,6 +37,8 @@ from p2p.files import write_atomic
 from p2p.store import BlockStore
 
 GAS_MONEY = 5 * 10**18
+WATCH_SECONDS = 0.05
+"""No peer waits for the launcher, so it asks the chain less often than they do."""
 
 
 class Launcher:
@@ -123,7 +125,7 @@ class Launcher:
                 if keep_serving:
                     await asyncio.Future()
 
-            await race(follower.run(), rounds(), _serve(follower, home, store, listener))
+            await race(follower.run(WATCH_SECONDS), rounds(), _serve(follower, home, store, listener))
 
     async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Follower:
         owner, options = Sender(rpc, self._owner), self._options

@@ -58,7 +58,7 @@ def test_more_members_than_can_be_judged_need_trainers(tmp_path):
 def two_nodes():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with psutil.Popen([sys.executable, "-c", CLUSTER], env=ON_LOOPBACK, **pipes) as cluster:
-        yield cluster.stdout.readline().strip(), cluster
+        yield cluster.stdout.readline().strip()
 
 
 def test_ray_gives_the_same_models_and_keeps_the_chain_on_loopback(tmp_path):
@@ -66,14 +66,14 @@ def test_ray_gives_the_same_models_and_keeps_the_chain_on_loopback(tmp_path):
     spy = f"""
 import os
 with open({str(where)!r}, "a") as file:
-    print(os.environ.get("RAY_NODE_ID") or os.getppid(), file=file)
+    print(os.getppid(), file=file)
 """
     options = ["--task", write_task(tmp_path / "task", TINY_TASK + spy), "--peers", 6]
     options += ["--rounds", 3, "--misbehave", "sign-flip"]
     local = devnet(tmp_path / "local", *options)
     where.unlink()
     run = tmp_path / "ray"
-    with two_nodes() as (address, _):
+    with two_nodes() as address:
         line = [FEDLEDGER, "devnet", "--dir", run, *options, "--ray", address]
         with running(*line, log=tmp_path / "log", env=ON_LOOPBACK) as launcher:
             chain = eventually(

@@ -76,9 +76,9 @@ class Follower:
             deadline = min(deadline, ledger.deadline)
         return ledger.phase is not Phase.ENDED and (ledger.complete or self.now() > deadline + 1)
 
-    async def run(self) -> None:
+    async def run(self, quickest: float = 0.01) -> None:
         """Poll quickly while things happen, and ever more slowly while nothing does."""
-        quickest = 0.01 if is_loopback(self.rpc.url.host) else 0.25
+        quickest = quickest if is_loopback(self.rpc.url.host) else 0.25
         changed_at = time.monotonic()
         while True:
             events = self.ledger.events
