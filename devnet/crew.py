@@ -68,6 +68,7 @@ class LocalCrew:
 async def _attend(pipe: Connection, invitation: Invitation, hear: Hear) -> None:
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(pipe, readable.set)
+    os.set_blocking(pipe.fileno(), True)  # The loop unset it, but a message comes in parts.
     try:
         pipe.send(invitation)
         while await readable.wait():
@@ -82,13 +83,9 @@ async def _attend(pipe: Connection, invitation: Invitation, hear: Hear) -> None:
 
 def _main(worker: Worker, launcher: Connection) -> None:
     async def host() -> None:
-        loop, invited = asyncio.get_running_loop(), asyncio.Event()
         if parent := multiprocessing.parent_process():
-            loop.add_reader(parent.sentinel, os._exit, 1)
-        loop.add_reader(launcher, invited.set)
-        await invited.wait()
-        loop.remove_reader(launcher)
-        invitation: Invitation = launcher.recv()
+            asyncio.get_running_loop().add_reader(parent.sentinel, os._exit, 1)
+        invitation: Invitation = await asyncio.to_thread(launcher.recv)
         home, rpc = Home(worker.options.folder), Rpc(invitation.locator.require_rpc(), patient=True)
         await worker.run(invitation, rpc, home.store(worker.options.ipfs), home.folder)
 
