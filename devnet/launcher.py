@@ -125,7 +125,9 @@ class Launcher:
                 if keep_serving:
                     await asyncio.Future()
 
-            await race(follower.run(WATCH_SECONDS), rounds(), _serve(follower, home, store, listener))
+            await race(
+                follower.run(WATCH_SECONDS), rounds(), _serve(follower, home, store, listener)
+            )
 
     async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Follower:
         owner, options = Sender(rpc, self._owner), self._options

@@ -135,7 +135,10 @@ class Worker:
         gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
             vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
-            settings, journal = vault.charter.settings, Journal(folder / "journals" / role.name)
+            settings, journal = (
+                vault.charter.settings,
+                Journal(folder / "journals" / role.name, durable=False),
+            )
             learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)
             means = (
                 role.key,

@@ -1,5 +1,6 @@
 """What a member has promised on the chain, saved before it promises, so that it can deliver."""
 
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -16,13 +17,14 @@ class Journal:
     """An update waits here, out of the block store's and the overlay's reach, until submission
     has closed. Salts need no saving: they derive from the member's key."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, durable: bool = True) -> None:
+        """A devnet does not resume after a power cut, and so need not wait for the disk."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder = folder
+        self._folder, self._write = folder, partial(write_atomic, durable=durable)
 
     def save_update(self, round_: Round, blob: Blob) -> None:
         saved = (bytes(blob.root), {bytes(cid): block for cid, block in blob.blocks.items()})
-        write_atomic(self._update_path(round_), msgspec.msgpack.encode(saved))
+        self._write(self._update_path(round_), msgspec.msgpack.encode(saved))
 
     def update(self, round_: Round) -> Blob | None:
         path = self._update_path(round_)
@@ -32,7 +34,7 @@ class Journal:
         return Blob(Cid.from_bytes(root), {Cid.from_bytes(c): b for c, b in blocks.items()})
 
     def save_scores(self, attempt: int, commitment: bytes, scores: bytes) -> None:
-        write_atomic(self._folder / f"{attempt}-{commitment.hex()}.scores", scores)
+        self._write(self._folder / f"{attempt}-{commitment.hex()}.scores", scores)
 
     def scores(self, attempt: int, commitment: bytes) -> bytes | None:
         path = self._folder / f"{attempt}-{commitment.hex()}.scores"

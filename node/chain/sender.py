@@ -42,11 +42,13 @@ class Sender:
             task.cancel()
 
     async def market_fees(self) -> dict[str, int]:
-        head = await self.rpc.block("latest")
+        head, price = await asyncio.gather(
+            self.rpc.block("latest"), self.rpc.number("eth_gasPrice")
+        )
         if head.get("baseFeePerGas") is None:
-            return {"gasPrice": await self.rpc.number("eth_gasPrice")}
+            return {"gasPrice": price}
         base = int(head["baseFeePerGas"], 16)
-        tip = max(await self.rpc.number("eth_gasPrice") - base, 0)
+        tip = max(price - base, 0)
         return {"maxFeePerGas": 2 * base + tip, "maxPriorityFeePerGas": tip}
 
     def _release(self, task: asyncio.Task[Any]) -> None:
@@ -57,8 +59,7 @@ class Sender:
 
     async def _push(self, fields: dict[str, Any]) -> dict[str, Any]:
         # The mined count, not the pending one: whatever an earlier process left is replaced.
-        nonce = await self._mined()
-        fees = await self.market_fees()
+        nonce, fees = await asyncio.gather(self._mined(), self.market_fees())
         hashes: list[str] = []
         while True:
             signed = self._account.sign_transaction({**fields, **fees, "nonce": nonce})
