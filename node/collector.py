@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from random import SystemRandom
 
 from node.chain.follower import Follower
 from node.chain.ledger import ModelRecord, Round
@@ -85,7 +86,10 @@ class Collector:
             held = _Held(record, await vault.read_model(fetch, record))
             await self._check(record, held.model)
         if whole and held.state is None:
-            fetch = self._from(lambda: record.attesters, direct=True)
+            anyone = SystemRandom().sample(
+                record.attesters, len(record.attesters)
+            )  # To spread the load.
+            fetch = self._from(lambda: anyone, direct=True)
             state = await vault.read_state(fetch, record, held.model)
             await asyncio.to_thread(check_momentum, held.model, state.momentum)
             await asyncio.to_thread(vault.store.pin, record.cid)

@@ -50,7 +50,7 @@ class Overlay:
         """
 
         def holders() -> list[str]:
-            return list(dict.fromkeys([*self.gossip.holders(str(root)), *expected()]))
+            return list(dict.fromkeys([*expected(), *self.gossip.holders(str(root))]))
 
         def take_stored(index: int) -> bool:
             try:
