@@ -8,7 +8,7 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from p2p.cid import Cid
+from p2p.cid import MAX_BLOCK_BYTES, Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.gossip import Gossip
 from p2p.link import Identity
@@ -19,6 +19,10 @@ log = logging.getLogger(__name__)
 
 PARALLEL_PULLS = 16
 RELAY_CACHE_BYTES = 8 << 20
+
+# Once glibc has freed this much, it reuses blocks' memory instead of mapping it anew for each,
+# which would take a third of the time of moving them.
+bytes(PARALLEL_PULLS * MAX_BLOCK_BYTES)
 
 Holders = Callable[[], Iterable[str]]
 
