@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 
 import uvloop
 
+from devnet import outcome
 from devnet.cast import Cast
 from devnet.crew import Crew, LocalCrew
 from devnet.misbehave.backdoor import triggered
@@ -115,7 +116,11 @@ class Launcher:
                     )
                 finally:
                     self._crew.stop()
-                report = self._report(follower.ledger, observer)
+                final = await draft.vault.read_model(draft.vault.stored, follower.ledger.model)
+                by_peer = outcome.accuracies(
+                    cast, self._network, draft.vault.charter, home, final.tensors
+                )
+                report = self._report(follower.ledger, observer, by_peer)
                 if any(role.behaviour.name == "backdoor" for role in cast.roles):
                     baited = [triggered(samples) for samples in cast.test]
                     report.backdoor_success = Objective(self._network).evaluate(baited, 256)[1]
@@ -145,7 +150,9 @@ class Launcher:
         await follower.sync()
         return follower
 
-    def _report(self, ledger: Ledger, observer: Observer) -> DevnetReport:
+    def _report(
+        self, ledger: Ledger, observer: Observer, by_peer: list[float | None]
+    ) -> DevnetReport:
         options = self._options
         return DevnetReport(
             federation=ledger.address,
@@ -163,9 +170,12 @@ class Launcher:
             },
             rounds=observer.results,
             peers=[
-                PeerResult(**dict(peer), behaviour=str(role.behaviour))
-                for peer, role in zip(views.peers(ledger), self._cast.roles, strict=True)
+                PeerResult(**dict(peer), behaviour=str(role.behaviour), accuracy=accuracy)
+                for peer, role, accuracy in zip(
+                    views.peers(ledger), self._cast.roles, by_peer, strict=True
+                )
             ],
+            fairness=outcome.fairness(ledger, by_peer, self._cast, self._network),
         )
 
 

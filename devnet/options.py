@@ -7,12 +7,14 @@ from pathlib import Path
 
 from devnet.misbehave import Behaviour, assign
 from devnet.partition import Partition
+from node.choices import split
 from node.errors import ConfigError
 from node.keys import Key
 from node.learning.task import find_task
 from node.settings import Settings, load_settings
 
 DEFAULT_PEERS = 8
+PERSONAL_METHODS = {"fedrep", "fedbn", "ditto"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class Options:
             )
         Partition.parse(self.partition or "iid")
         everyone = {"min_members": len(self.behaviours)}
-        return load_settings(find_task(self.task), {**self.overrides, **everyone})
+        settings = load_settings(find_task(self.task), {**self.overrides, **everyone})
+        if self.ray and {split(method)[0] for method in settings.methods} & PERSONAL_METHODS:
+            raise ConfigError("personal models would be lost with Ray's workers; drop --ray")
+        return settings
 
     def secret(self, purpose: str) -> bytes:
         return hashlib.sha512(f"fedledger devnet {self.seed} {purpose}".encode()).digest()

@@ -23,6 +23,21 @@ class RoundResult(BaseModel):
 
 class PeerResult(PeerView):
     behaviour: str
+    accuracy: float | None = None
+    """Of the last model, or of its personal one, on its own hold-out."""
+
+
+class Fairness(BaseModel):
+    accuracy_mean: float | None
+    accuracy_spread: float | None
+    """The standard deviation of the peers' accuracies."""
+    worst_decile: float | None
+    selection: float | None
+    """Jain's index of how often each peer trained."""
+    pay_correlation: float | None
+    """With the sum of each peer's median shared scores."""
+    equal_opportunity: list[float | None] | None
+    """By class, if the task has `groups`."""
 
 
 class DevnetReport(BaseModel):
@@ -34,5 +49,6 @@ class DevnetReport(BaseModel):
     config: dict[str, Any]
     rounds: list[RoundResult]
     peers: list[PeerResult]
+    fairness: Fairness | None = None
     backdoor_success: float | None = None
     """With `backdoor` peers: the share of triggered test samples that the last model falls for."""

@@ -24,7 +24,7 @@ from node.chain.ledger import Phase
 from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.conduct import Conduct, Workshop
-from node.errors import RevertedError
+from node.errors import BudgetSpentError, RevertedError
 from node.home import Locator
 from node.journal import Journal
 from node.learning.learner import Learner
@@ -62,6 +62,10 @@ class Failed(NamedTuple):
 
 News = Absent | Traffic | Failed
 """For the launcher to show."""
+
+
+def journal_folder(run: Path, peer: str) -> Path:
+    return run / "journals" / peer
 
 
 class OwnBlocks:
@@ -137,7 +141,7 @@ class Worker:
             vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
             settings, journal = (
                 vault.charter.settings,
-                Journal(folder / "journals" / role.name, durable=False),
+                Journal(journal_folder(folder, role.name), durable=False),
             )
             learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)
             means = (
@@ -152,7 +156,9 @@ class Worker:
 
     def _gang(self, behaviour: Behaviour) -> Gang:
         friends = {role.key.address for role in self.everyone if role.behaviour == behaviour}
-        return Gang(friends, behaviour.strength, lambda *who: self.tell(Absent(*who)))
+        return Gang(
+            behaviour.name, friends, behaviour.strength, lambda *who: self.tell(Absent(*who))
+        )
 
     async def _run(self, peer: Peer) -> None:
         member, log = peer.membership.member, logging.getLogger(__name__)
@@ -160,6 +166,8 @@ class Worker:
             await peer.run()
         except CrashError:
             log.warning("%s has crashed, as it was told to", member.name)
+        except BudgetSpentError as error:
+            log.warning("%s: %s", member.name, error)
         except FedledgerError as error:
             if not (isinstance(error, RevertedError) and error.reason == "Understaked"):
                 self.tell(Failed(f"{member.name}: {error}"))

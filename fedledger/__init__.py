@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fedledger.member import check_node, run_node
     from fedledger.rehearsal import run_devnet
     from fedledger.scaffold import init_task
+    from fedledger.sweeping import run_sweep
     from node.config import NodeConfig
     from node.keys import Key
     from node.learning.table.table import Table
@@ -29,6 +30,7 @@ __all__ = [
     "init_task",
     "run_devnet",
     "run_node",
+    "run_sweep",
 ]
 
 _HOMES = {
@@ -42,6 +44,7 @@ _HOMES = {
     "init_task": "fedledger.scaffold",
     "run_devnet": "fedledger.rehearsal",
     "run_node": "fedledger.member",
+    "run_sweep": "fedledger.sweeping",
 }
 
 

@@ -28,10 +28,12 @@ from node.invite import Invite
 from node.keys import Key, read_card
 from node.learning.task import Task, built_in_task, find_task
 from node.settings import load_settings
+from node.vault import Vault
 from p2p.store import BlockStore
 
 if TYPE_CHECKING:
     from node.api.site import Site
+    from node.contributions import Contribution
 
 T = TypeVar("T")
 
@@ -159,6 +161,21 @@ class Federation:
                 return await audit(follower, self._store(), brief)
 
         return run_audit(run, self.key(), model, task, data, scores, report)
+
+    def contributions(
+        self, *measures: str, task: str | Path | None = None, data: str | Path | None = None
+    ) -> list["Contribution"]:
+        """By each of the `measures`. It runs the task's code, so name one that is not built in."""
+        from node.contributions import contributions
+
+        ledger, store = self._read(lambda ledger: ledger), self._store()
+        if self.key() is None:
+            raise ConfigError("updates are encrypted; give the --key that the invite is for")
+        vault = Vault(store.get(ledger.charter), self.key(), store)
+        if not (folder := find_task(task) if task else built_in_task(vault.charter.files)):
+            raise ConfigError("this runs the task's code, so read it and give it as --task")
+        path = None if data is None else Path(data)
+        return wait_for(contributions(ledger, vault, folder, path, measures))
 
     def archive(self, out: str | Path, task: str | Path | None = None) -> str:
         """Write all evidence, and no key, to one file. Returns the hash of its last block."""

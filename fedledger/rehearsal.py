@@ -17,7 +17,7 @@ def run_devnet(
     peers: int | None = None,
     rounds: int | None = None,
     partition: str | None = None,
-    misbehave: Mapping[str, int] | None = None,
+    misbehave: Mapping[str, int] | str | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     dir: str | Path | None = None,
@@ -29,11 +29,13 @@ def run_devnet(
     mixed_precision: bool = False,
 ) -> DevnetReport:
     """Run `fedledger devnet` in its own process: it forks, and the caller may have threads."""
+    if isinstance(misbehave, Mapping):
+        misbehave = ",".join(f"{name}={count}" for name, count in misbehave.items())
     options = [
         *{"task": task, "peers": peers, "rounds": rounds, "partition": partition}.items(),
         *{"seed": seed, "dir": dir, "rpc": rpc, "ipfs": ipfs}.items(),
         *{"workers": workers, "ray": ray, "device": device}.items(),
-        ("misbehave", ",".join(f"{name}={count}" for name, count in (misbehave or {}).items())),
+        ("misbehave", misbehave),
         *(("data", path) for path in ([data] if isinstance(data, str | Path) else data)),
         *(
             ("set", f"{key}={json.dumps(value, default=str)}")

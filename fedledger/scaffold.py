@@ -18,25 +18,31 @@ def init_task(
     regression: bool | None = None,
     ignore: Collection[str] = (),
     categorical: Collection[str] = (),
+    sensitive: str | None = None,
 ) -> Inference | None:
     """Write a task to fill in or, from `csv`, a finished one. Returns what the file gave."""
     folder = Path(folder)
     if (csv is None) != (label is None):
         raise ConfigError("--csv and --label go together")
+    if sensitive is not None and csv is None:
+        raise ConfigError("--sensitive names a column of --csv")
     for name in ("task.py", FILE_NAME, "assets"):
         if (folder / name).exists():
             raise ConfigError(f"{folder / name} already exists and is kept; name a new folder")
-    found = None
+    found, hooks = None, ""
     kind, settings = "model", (_TEMPLATES / "model.toml").read_text()
     if csv is not None and label is not None:
         found = infer_table(Path(csv), label, regression, ignore, categorical)
         kind, settings = "table", (_TEMPLATES / "table.toml").read_text()
+        if sensitive is not None:
+            found.table.group_place(sensitive)
+            hooks = f"\n\ndef groups(batch):\n    return table.groups(batch[0], {sensitive!a})\n"
         if found.class_counts:
             settings += f"class_shares = {list(shares_of(found.class_counts))}\n"
         (folder / "assets").mkdir(parents=True)
         description = found.table.model_dump_json(indent=2) + "\n"
         (folder / "assets" / "table.json").write_text(description, "utf-8")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "task.py").write_text((_TEMPLATES / f"{kind}.py.txt").read_text())
+    (folder / "task.py").write_text((_TEMPLATES / f"{kind}.py.txt").read_text() + hooks)
     (folder / FILE_NAME).write_text(settings)
     return found

@@ -27,7 +27,9 @@ def compare(learner: Learner, first: Tensors, final: Tensors, rounds: int) -> Be
         loss, metric = learner.measure(tensors)
         return Measure(loss=loss, metric=metric)
 
-    settings = learner.settings.model_copy(update={"label_prior": False})
+    settings = learner.settings.model_copy(
+        update={"label_prior": False, "methods": (), "epsilon": 0}
+    )
     loner = Learner(learner.network, settings, learner.holdings, learner.mixed_precision)
     tensors, best = first, measure(first)
     for seed in range(rounds):

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from node.choices import SERVER_OPTIMIZERS, is_own
 from node.errors import ConfigError, TaskError
+from node.learning.adaptive import Adaptive
 from node.learning.aggregate import Recipe
+from node.learning.compression import Layout, layout_of
 from node.learning.schema import Schema
 from node.learning.task import Task, task_files
 from node.settings import Settings
@@ -44,6 +47,9 @@ class Charter(BaseModel):
                 f"cannot read the charter ({'.'.join(map(str, problem['loc']))}: "
                 f"{problem['msg']}); a newer fedledger may have written it"
             ) from None
+        for choice, key, value, _ in charter.settings.needs:
+            if getattr(charter.settings, key) != value:
+                raise MalformedError(f"the charter's {choice} does not go with its {key}")
         if charter.version == 1:  # It had no screens, and so its models have no memory.
             settings = charter.settings.model_copy(update={"screens": ()})
             return charter.model_copy(update={"settings": settings})
@@ -60,12 +66,23 @@ class Charter(BaseModel):
                     "get an exact copy of the task folder from the owner"
                 )
 
-    def recipe(self, number: int) -> Recipe:
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.settings)
+
+    @property
+    def adaptive(self) -> Adaptive | None:
+        chosen = self.settings.server_optimizer
+        return None if chosen == "nesterov" else SERVER_OPTIMIZERS.load(chosen)()
+
+    def recipe(self, number: int, task: Task | None = None) -> Recipe:
         """A model with buffers ends without momentum, which would carry its weights beyond those
         that the members' BatchNorm statistics were measured on."""
         settings = self.settings
         beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
-        return Recipe(beta, settings.aggregator, settings.clip, settings.hostile_share)
+        own = task if is_own(settings.aggregator) else None
+        rule = (settings.aggregator, settings.clip, settings.hostile_share)
+        return Recipe(beta, *rule, self.adaptive, own)
 
     def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
         """The task's model, checked against the charter. No code runs before its hash is right."""

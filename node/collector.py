@@ -10,7 +10,7 @@ from random import SystemRandom
 
 from node.chain.follower import Follower
 from node.chain.ledger import ModelRecord, Round
-from node.learning.aggregate import check_momentum, check_step
+from node.learning.aggregate import check_moments, check_step
 from node.learning.codec import Model, State, Update, check_finite
 from node.vault import Fetch, Vault
 from p2p.errors import BlockAlteredError, BlockMissingError, FedledgerError, MalformedError
@@ -91,7 +91,7 @@ class Collector:
             )  # To spread the load.
             fetch = self._from(lambda: anyone, direct=True)
             state = await vault.read_state(fetch, record, held.model)
-            await asyncio.to_thread(check_momentum, held.model, state.momentum)
+            await asyncio.to_thread(check_moments, state)
             await asyncio.to_thread(vault.store.pin, record.cid)
             held.state = state
         if held is not self._held:

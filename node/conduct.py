@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from incentives.appeal import is_outvoted
 from incentives.scores import Mark, encode_scores
@@ -17,13 +17,12 @@ from node.collector import Collector
 from node.journal import Journal
 from node.keys import Key, OverlayIdentity
 from node.learning.codec import Model, State, Update
+from node.learning.learner import Learner
+from node.learning.turn import Place
 from node.vault import Vault
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError, StoreError
 from p2p.overlay import Overlay
-
-if TYPE_CHECKING:
-    from node.learning.learner import Learner
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -34,7 +33,7 @@ class Workshop(NamedTuple):
 
     vault: Vault
     journal: Journal
-    learner: "Learner"
+    learner: Learner
     compute: Executor
     """One thread: torch's generators and the module are not to be shared."""
     password: str = ""
@@ -49,6 +48,7 @@ class Conduct:
     def __init__(self, key: Key, follower: Follower, workshop: Workshop) -> None:
         self._key, self.follower = key, follower
         self.vault, self.journal, self.learner, self._executor, password = workshop
+        self.vault.task = self.learner.task
         self.membership = Membership(follower, Sender(follower.rpc, key))
         identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}{password}")
         patience = self.vault.charter.settings.fetch_seconds
@@ -69,12 +69,17 @@ class Conduct:
         self.journal.prune(attempt)
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        return self.learner.update(base, self.batch_seed(round_))
+        return self.learner.update(base, self.batch_seed(round_), self.place(round_))
 
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:
-        marks = self.learner.judge(base, list(updates.values()), self.ledger.weights(updates))
+        marks = self.learner.judge(
+            base,
+            list(updates.values()),
+            self.ledger.weights(updates),
+            round_.reputations_of(updates),
+        )
         return dict(zip(updates, marks, strict=True))
 
     def make_state(self, round_: Round, base: State, updates: Mapping[int, Update]) -> State:
@@ -156,6 +161,10 @@ class Conduct:
         """Without a shared set, honest seats disagree, and none can tell a lie from that."""
         shared = self.learner.holdings.shared is not None
         return shared and is_outvoted(round_.scores[self.me], round_.verdicts)
+
+    def place(self, round_: Round) -> Place:
+        member, weights = self.membership.member, self.ledger.weights(round_.trainers)
+        return Place(round_.number, member.weight, weights, member.submitted, self.journal.locker)
 
     def batch_seed(self, round_: Round) -> int:
         """New for each submission phase, and the same whether or not rounds were appealed."""

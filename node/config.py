@@ -13,7 +13,7 @@ from node.home import Home
 from node.invite import Invite
 from node.keys import Key
 from node.learning.data import Holdings, Samples, load_shared
-from node.learning.learner import Learner
+from node.learning.learner import Learner, check_choices
 from node.peer import Endpoint
 from node.ports import listen, url_of
 from node.vault import Vault
@@ -87,6 +87,7 @@ def move_in(config: NodeConfig, invite: Invite, key: Key, stack: AsyncExitStack)
 
 def load_learner(config: NodeConfig, folder: Path, vault: Vault) -> Learner:
     network, settings = vault.charter.rebuild(folder, config.device), vault.charter.settings
+    check_choices(network, settings)  # A member does not take the owner's word for its privacy.
     path = None if config.data is None else Path(config.data)
     samples, shared = Samples.load(network.task, "load_data", path), load_shared(network.task, path)
     if config.holdout is None:

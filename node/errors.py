@@ -34,3 +34,7 @@ class RevertedError(ChainError):
         super().__init__(message)
         self.reason = reason
         """The name of the contract's custom error."""
+
+
+class BudgetSpentError(FedledgerError):
+    """One more update would take a member past its privacy budget."""

@@ -11,6 +11,7 @@ from node.charter import Charter, contract_rules, key_digest
 from node.errors import ChainError, TaskError
 from node.home import Home, Locator
 from node.learning.aggregate import first_model
+from node.learning.learner import check_choices
 from node.learning.network import Network
 from node.learning.task import task_files
 from node.settings import MAX_MEMBERS, Settings
@@ -40,6 +41,7 @@ class Draft:
         key: bytes | None = None,
     ) -> Self:
         schema, key = network.schema, key or secrets.token_bytes(KEY_BYTES)
+        check_choices(network, settings)
         charter = Charter(
             files=task_files(network.task.folder),
             seed=network.seed,
@@ -56,7 +58,7 @@ class Draft:
         home.keep_task(network.task.folder, vault.charter.files)
         store.put(vault.charter_cid, charter)
         store.pin(vault.charter_cid)
-        first = first_model(schema, network.read(schema.travelling))
+        first = first_model(schema, network.read(schema.travelling), bool(vault.charter.adaptive))
         record = vault.seal_model(0, None, first)
         return cls(vault, record.cid, record.digest)
 

@@ -10,6 +10,9 @@ from p2p.cid import Cid
 from p2p.files import write_atomic
 from p2p.manifest import Blob
 
+LOCKER = "kept.safetensors"
+"""What methods keep between rounds: personal layers, control variates, unsent changes."""
+
 _Saved = tuple[bytes, dict[bytes, bytes]]
 
 
@@ -21,6 +24,7 @@ class Journal:
         """A devnet does not resume after a power cut, and so need not wait for the disk."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder, self._write = folder, partial(write_atomic, durable=durable)
+        self.locker = folder / LOCKER
 
     def save_update(self, round_: Round, blob: Blob) -> None:
         saved = (bytes(blob.root), {bytes(cid): block for cid, block in blob.blocks.items()})

@@ -88,7 +88,7 @@ class Preflight:
             data = learner.update(base, 0)
             training = (time.monotonic() - started) * len(train) / len(small.train)
         try:
-            update = decode_update(vault.schema, base.tensors, data)
+            update = decode_update(vault.schema, base.tensors, data, learner.layout)
         except MalformedError as error:
             raise TaskError(f"training went wrong ({error}); check the data for NaN") from None
         started = time.monotonic()

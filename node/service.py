@@ -21,11 +21,12 @@ from node.duties import owes_reveal
 from node.errors import ChainError, ConfigError, RevertedError
 from node.home import Home
 from node.invite import Invite
-from node.journal import Journal
+from node.journal import LOCKER, Journal
 from node.keys import Key
 from node.learning.learner import Learner
 from node.learning.task import find_task
 from node.peer import Endpoint, Peer
+from node.personal import write_personal
 from node.ports import LOOPBACK, listen, url_of
 from node.preflight import Check, Preflight
 from node.tracker import Tracker
@@ -137,10 +138,10 @@ class Node:
                 "the federation has ended, and no running member has its final model; "
                 "ask one to export it, or use `fedledger export --ipfs`"
             ) from None
+        places = (self.home.folder / "journal" / LOCKER, self.home.folder / "personal.safetensors")
+        own = write_personal(self.learner.network, self.vault.charter, final.tensors, *places)
         log.info("training on this member's data alone, to compare")
-        job = self.compute.submit(
-            compare, self.learner, first.tensors, final.tensors, ledger.model.round
-        )
+        job = self.compute.submit(compare, self.learner, first.tensors, own, ledger.model.round)
         benefit = await asyncio.wrap_future(job)
         write_atomic(self.home.folder / "benefit.json", benefit.model_dump_json(indent=2).encode())
         return benefit

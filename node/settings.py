@@ -1,20 +1,32 @@
 """The keys of `fedledger.toml`. They are pinned in the charter when a federation is created."""
 
 import difflib
+import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
 from incentives.draw import JUDGING_WORK
+from node.choices import AGGREGATORS, COMPRESSIONS, MEASURES, METHODS, SERVER_OPTIMIZERS, split
 from node.errors import ConfigError
 
 FILE_NAME = "fedledger.toml"
 MAX_MEMBERS = 1024
 MAX_WEIGHT = 1_000_000
+MAX_EXACT_UPDATES = 12
 _YEAR = 365 * 86400
 
 Screen = Literal["stale", "twin", "memorised", "foreign"]
@@ -27,6 +39,29 @@ PRESETS: dict[str, dict[str, object]] = {
         "label_prior": False,
     },
 }
+
+_UNSCORED = ({"pay": "weight", "screens": ()}, "seats lack the layers that an update is fitted to")
+NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
+    "scaffold": (
+        {"momentum": 0, "clip": False, "pay": "weight", "trainers": 0, "optimizer": "sgd"}
+        | {"aggregator": "mean", "server_optimizer": "nesterov"},
+        "members read the control variate off the last step, as everyone's mean SGD progress",
+    ),
+    "fedrep": _UNSCORED,
+    "fedbn": _UNSCORED,
+    "epsilon": ({"label_prior": False, "methods": ()}, "they use private data outside DP-SGD"),
+}
+"""Settings that a choice implies, and why. A user's own value to the contrary is refused."""
+
+
+def _off(default: object, **limits: Any) -> Any:
+    """Left out of the charter at this default, which therefore must never change. Batches derive
+    from the charter's hash, so a seed keeps giving the same models as settings are added."""
+    return Field(default, exclude_if=lambda value: value == default, **limits)
+
+
+def _listed(value: object) -> object:
+    return [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
 class Settings(BaseModel):
@@ -43,9 +78,17 @@ class Settings(BaseModel):
     holdout_limit: int = Field(512, ge=1)
     eval_batch_size: int = Field(256, ge=1)
 
-    aggregator: Literal[
-        "mean", "median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping"
-    ] = "mean"
+    methods: Annotated[
+        tuple[Annotated[str, AfterValidator(METHODS.check)], ...], BeforeValidator(_listed)
+    ] = _off(())
+    compression: Annotated[str, AfterValidator(COMPRESSIONS.check)] = _off("int16")
+    epsilon: float = _off(0.0, ge=0)
+    delta: float = _off(1e-5, gt=0, lt=1)
+    max_grad_norm: float = _off(1.0, gt=0)
+
+    aggregator: Annotated[str, AfterValidator(AGGREGATORS.check)] = "mean"
+    server_optimizer: Annotated[str, AfterValidator(SERVER_OPTIMIZERS.check)] = _off("nesterov")
+    contribution: Annotated[str, AfterValidator(MEASURES.check)] = _off("path-integral")
     hostile_share: float = Field(0.2, ge=0, lt=0.5)
     clip: bool = True
     screens: tuple[Screen, ...] = get_args(Screen)
@@ -54,7 +97,7 @@ class Settings(BaseModel):
 
     rounds: int = Field(10, ge=1, le=1_000_000)
     min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
-    trainers: int = Field(0, ge=0, le=MAX_MEMBERS, exclude_if=lambda count: not count)
+    trainers: int = _off(0, ge=0, le=MAX_MEMBERS)
     committee: int = Field(5, ge=3, le=15)
     round_reward: Decimal = Field(Decimal(1000), gt=0)
     stake: Decimal = Field(Decimal(3000), gt=0)
@@ -67,6 +110,17 @@ class Settings(BaseModel):
     idle_seconds: int = Field(7 * 86400, ge=1, le=10 * _YEAR)
     fetch_seconds: float = Field(30, gt=0)
 
+    @property
+    def needs(self) -> list[tuple[str, str, object, str]]:
+        """Each choice that implies a setting, with that key, its value and the reason."""
+        chosen = [split(method)[0] for method in self.methods] + ["epsilon"] * (self.epsilon > 0)
+        return [
+            (choice, key, value, NEEDS[choice][1])
+            for choice in chosen
+            if choice in NEEDS
+            for key, value in NEEDS[choice][0].items()
+        ]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.round_reward < self.penalty <= self.stake:
@@ -78,6 +132,11 @@ class Settings(BaseModel):
             raise ValueError(
                 f"a committee of {self.committee} can score at most {most} members a round; "
                 "set trainers to that or less"
+            )
+        if self.contribution == "exact" and (self.trainers or self.min_members) > MAX_EXACT_UPDATES:
+            raise ValueError(
+                f"exact contributions double in cost with each update, so at most "
+                f"{MAX_EXACT_UPDATES} may train a round; set trainers"
             )
         longest = (
             self.submit_seconds + self.score_seconds + self.reveal_seconds + self.attest_seconds
@@ -100,18 +159,28 @@ def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
     except (ValueError, OSError) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     try:
-        return Settings.model_validate(_expanded(stored) | _expanded(overrides))
+        return _with_needs(_expanded(stored) | _expanded(overrides))
     except ValidationError as error:
         problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
-            raise ConfigError(problem["msg"].removeprefix("Value error, ")) from None
+            raise ConfigError(cause) from None
         key = str(problem["loc"][0])
         place = "" if key in overrides else f" in {path}"
         if problem["type"] == "extra_forbidden":
             close = difflib.get_close_matches(key.lower(), Settings.model_fields, 1)
             hint = f"did you mean {close[0]}?" if close else "docs/settings.md lists them"
             raise ConfigError(f"unknown setting {key!r}{place}; {hint}") from None
-        raise ConfigError(f"setting {key} = {problem['input']}{place}: {problem['msg']}") from None
+        raise ConfigError(f"setting {key} = {problem['input']}{place}: {cause}") from None
+
+
+def _with_needs(given: dict[str, object]) -> Settings:
+    asked = Settings.model_validate(given)
+    for choice, key, value, reason in asked.needs:
+        if key in given and getattr(asked, key) != value:
+            wanted = json.dumps(value)
+            raise ConfigError(f"{choice} needs {key} = {wanted}, because {reason}")
+    return Settings.model_validate(given | {key: value for _, key, value, _ in asked.needs})
 
 
 def _expanded(given: Mapping[str, object]) -> dict[str, object]:

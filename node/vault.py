@@ -10,7 +10,8 @@ from node.learning import codec
 from node.learning.aggregate import aggregate
 from node.learning.codec import Model, State, Update
 from node.learning.memory import most_bytes, recall, remember
-from node.learning.schema import Data, digest
+from node.learning.schema import Readable, digest
+from node.learning.task import Task
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 from p2p.manifest import SHARD_BYTES, Blob, Header, Manifest, seal, sealed_blocks
@@ -30,6 +31,10 @@ class Vault:
         self.charter_cid = Cid.of(charter_block)
         self.schema = self.charter.model
         self.store = store
+        self.task: Task | None = None
+        """Needed only if the aggregator is the task's own."""
+        self._layout = self.charter.layout
+        self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
         self.has_key = key is not None
         self._key = key or b""
         if key is not None and key_digest(key) != self.charter.key_digest:
@@ -56,7 +61,7 @@ class Vault:
         schema, settings, accepted = self.schema, self.charter.settings, round_.accepted
         chosen, recipe = (
             [updates[author] for author in accepted],
-            self.charter.recipe(round_.number),
+            self.charter.recipe(round_.number, self.task),
         )
         state = aggregate(schema, base, chosen, ledger.weights(accepted), recipe)
         if "stale" not in settings.screens:
@@ -82,15 +87,17 @@ class Vault:
     async def read_update(
         self, fetch: Fetch, ledger: Ledger, round_: Round, author: int, base: Model
     ) -> Update:
-        root, size = round_.manifests[author], codec.update_size(self.schema)
+        root, size = round_.manifests[author], codec.update_size(self.schema, self._layout)
         manifest = await _manifest(fetch, root)
         manifest.expect(_update_header(ledger, round_, author), {"update": size})
         large = size > SHARD_BYTES and size * len(round_.manifests) > HELD_BYTES
         if not large:
             data = await self._read(fetch, root, manifest, "update")
-            return codec.decode_update(self.schema, base.tensors, data)
+            return codec.decode_update(self.schema, base.tensors, data, self._layout)
         stream = await self._stream(fetch, root, manifest, "update")
-        return await asyncio.to_thread(codec.decode_update, self.schema, base.tensors, stream)
+        return await asyncio.to_thread(
+            codec.decode_update, self.schema, base.tensors, stream, self._layout
+        )
 
     async def read_model(self, fetch: Fetch, record: ModelRecord) -> Model:
         data = await self._read(fetch, record.cid, await self._listing(fetch, record), "model")
@@ -101,16 +108,20 @@ class Vault:
 
     async def read_state(self, fetch: Fetch, record: ModelRecord, model: Model) -> State:
         place = (fetch, record.cid, await self._listing(fetch, record))
-        large = codec.model_sizes(self.schema)["momentum"] > HELD_BYTES
-        momentum: Data = await (self._stream if large else self._read)(*place, "momentum")
+        read = self._stream if self._sizes["momentum"] > HELD_BYTES else self._read
+
+        async def moment(part: str) -> Mapping[str, Readable]:
+            return codec.decode_momentum(self.schema, await read(*place, part))
+
         memory = bytes(await self._read(*place, "memory"))
         recall(self.schema, memory)
-        return State(model, codec.decode_momentum(self.schema, momentum), memory)
+        variance = await moment("variance") if "variance" in self._sizes else None
+        return State(model, await moment("momentum"), memory, variance)
 
     async def _listing(self, fetch: Fetch, record: ModelRecord) -> Manifest:
         manifest = await _manifest(fetch, record.cid)
         header = self._model_header(record.round, record.base)
-        manifest.expect(header, codec.model_sizes(self.schema), {"memory": most_bytes(self.schema)})
+        manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema)})
         return manifest
 
     async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytearray:

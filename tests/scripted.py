@@ -1,20 +1,31 @@
 """A federation on a real EVM whose members are played by the test, one call at a time."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from devnet.chain.server import local_chain
+from devnet.worker import OwnBlocks
 from incentives.scores import encode_scores
 from node import accounts
 from node.chain.contract import commitment
 from node.chain.follower import Follower
 from node.chain.rpc import Rpc
 from node.chain.sender import Sender
+from node.concurrency import race
+from node.conduct import Conduct, Workshop
 from node.founding import Draft
 from node.home import Home
+from node.journal import Journal
 from node.keys import Key
+from node.learning.data import Holdings, Samples, load_shared
 from node.learning.network import Network
 from node.learning.task import Task
-from node.settings import Settings
+from node.peer import Endpoint, Peer
+from node.ports import listen, url_of
+from node.settings import load_settings
+from node.vault import Vault
+from p2p.manifest import Manifest
 from support import TINY_TASK, write_task
 
 
@@ -61,14 +72,14 @@ class Script:
 
 
 @asynccontextmanager
-async def scripted(folder, weights, **settings):
+async def scripted(folder, weights, code=TINY_TASK, **settings):
     """Yields in round 1's submission phase."""
     owner, *keys = (Key(bytes([n + 1]) * 32, devnet=True) for n in range(len(weights) + 1))
     home, network = (
         Home.create(folder / "run"),
-        Network(Task(write_task(folder / "task", TINY_TASK)), 0),
+        Network(Task(write_task(folder / "task", code)), 0),
     )
-    chosen = Settings(min_members=len(weights), **settings)
+    chosen = load_settings(network.task.folder, {"min_members": len(weights), **settings})
     draft = Draft.prepare(home, home.store(None), network, chosen)
     funded = [key.address for key in (owner, *keys)]
     async with local_chain(home.chain_path, funded) as url, Rpc(url) as rpc:
@@ -88,3 +99,33 @@ async def scripted(folder, weights, **settings):
         for member in range(len(keys)):
             await script.call(member, "reveal", 0, b"", script.salt(member))
         yield script
+
+
+def make_peers(script, kinds, blobs=(), passwords=None):
+    """Real peers for the scripted members, holding only `blobs` and the first model."""
+    pool, charter = script.vault.store, script.vault.store.get(script.ledger.charter)
+    roots = [script.ledger.models[0].cid, *blobs]
+    known = [cid for root in roots for cid in (root, *Manifest.decode(pool.get(root)).shards)]
+    data, compute = Samples.load(script.network.task, "load_data", None), ThreadPoolExecutor(1)
+    peers = []
+    for member, kind in enumerate(kinds):
+        vault = Vault(charter, script.home.key(), OwnBlocks(pool, set(), known))
+        settings, listener = vault.charter.settings, listen("127.0.0.1", 0)
+        learner = kind(
+            script.network,
+            settings,
+            Holdings.of(data, load_shared(script.network.task, None), settings),
+        )
+        journal = Journal(script.home.folder / f"j{member}")
+        workshop = Workshop(
+            vault, journal, learner, compute, passwords[member] if passwords else ""
+        )
+        endpoint = Endpoint(url_of(listener, "ws"), listener)
+        peers.append(Peer(Conduct(script.keys[member], script.follower, workshop), endpoint))
+    return peers
+
+
+async def run_until(script, peers, condition):
+    async with asyncio.timeout(60):
+        loops = (peer.run() for peer in peers)
+        await race(script.follower.run(), *loops, script.follower.until(condition))

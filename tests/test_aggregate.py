@@ -10,9 +10,9 @@ import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from node.choices import AGGREGATORS
 from node.learning import codec
-from node.learning.aggregate import Recipe, aggregate, check_momentum, check_step, first_model
-from node.learning.aggregators import AGGREGATORS
+from node.learning.aggregate import Recipe, aggregate, check_moments, check_step, first_model
 from node.learning.codec import Model, State, Update, decode_update, encode_update
 from node.learning.schema import Schema, TensorSpec
 from p2p.errors import MalformedError
@@ -64,7 +64,7 @@ def test_the_worked_example_of_the_docs():
         Model({"w": np.array([1, 1], np.float32)}, 8.0, 2.0), {"w": np.array([2, 0], np.float32)}
     )
     updates = [pair_update(1.0, 3, 4), pair_update(0.5, 0, 2), pair_update(2.0, -10, 0)]
-    model, momentum, _ = aggregate(PAIR, base, updates, [2, 1, 1], Recipe(0.5))
+    model, momentum, *_ = aggregate(PAIR, base, updates, [2, 1, 1], Recipe(0.5))
     assert momentum["w"].tolist() == [1.25, 2.25]
     assert model.tensors["w"].tolist() == [1.875, 4.375]
     assert (model.ceiling, model.speed) == (10.0, 6.0)
@@ -80,7 +80,7 @@ def test_golden_vector_over_two_rounds_and_every_kind_of_tensor():
 def test_the_documented_steps_in_plain_python_give_the_same_bits():
     state, updates = mixed_round(3)
     weights, beta = [5, 2, 4], 0.6
-    base, momentum, _ = state = aggregate(MIXED, state, updates, weights, Recipe(beta))
+    base, momentum, *_ = state = aggregate(MIXED, state, updates, weights, Recipe(beta))
     rows = [{name: own.ravel().tolist() for name, own in u.levels.items()} for u in updates]
     norms = [
         math.sqrt(math.fsum(s * s * sum(n * n for n in row[t]) for t, s in u.scales.items()))
@@ -103,7 +103,7 @@ def test_the_documented_steps_in_plain_python_give_the_same_bits():
     assert model.tensors["a"].tobytes() == struct.pack("<70000f", *expected)
 
 
-@pytest.mark.parametrize("aggregator", AGGREGATORS)
+@pytest.mark.parametrize("aggregator", AGGREGATORS.strengths)
 def test_the_bits_depend_on_neither_order_nor_threads(aggregator):
     prints = set()
     for threads, order in ((1, range(7)), (2, [6, 2, 4, 0, 1, 5, 3])):
@@ -128,7 +128,7 @@ entries = st.tuples(st.floats(2.0**-30, 2.0**10, width=32), levels, levels, st.i
 def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     base = State(Model({"w": np.zeros(2, np.float32)}, 50.0, 0.0), {"w": np.zeros(2, np.float32)})
     updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
-    model, momentum, _ = aggregate(PAIR, base, updates, weights, Recipe(0.0))
+    model, momentum, *_ = aggregate(PAIR, base, updates, weights, Recipe(0.0))
     moving = [(s * math.hypot(x, y), s * x, w) for s, x, y, w in rows if x or y]
     total = sum(w for *_, w in moving)
     halves = [n for n, *_ in moving if 2 * sum(w for m, _, w in moving if m <= n) >= total]
@@ -138,10 +138,10 @@ def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     )
     assert model.tensors["w"][0] == pytest.approx(float(exact), abs=radius * 3e-3)
     check_step(PAIR, base[0], model, 0.0)
-    check_momentum(model, momentum)
+    check_moments(State(model, momentum))
 
 
-@pytest.mark.parametrize("aggregator", AGGREGATORS)
+@pytest.mark.parametrize("aggregator", AGGREGATORS.strengths)
 @given(st.lists(entries, min_size=1, max_size=9), st.booleans(), st.floats(0, 0.49))
 def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, hostile):
     state = first_model(PAIR, {"w": np.zeros(2, np.float32)})
@@ -149,11 +149,11 @@ def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, h
     for _ in range(2):
         after = aggregate(PAIR, state, updates, weights, Recipe(0.6, aggregator, clip, hostile))
         check_step(PAIR, state.model, after.model, 0.6)
-        check_momentum(after.model, after.momentum)
+        check_moments(after)
         state = after
 
 
-@pytest.mark.parametrize("aggregator", AGGREGATORS)
+@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.strengths.keys() - {"cosine"}))
 def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
     stored = json.loads((ROOT / "tests" / "stored" / "aggregates.json").read_text())
     schema = schema_of(("w", "float32", (len(stored["previous"]),), "parameter"))
@@ -171,7 +171,7 @@ def test_buffers_take_the_median_and_no_momentum():
     state = first_model(schema, {"w": np.zeros(2, np.float32), "n": np.array(0)})
     one = {"w": np.array([1, 0], np.int16)}
     updates = [Update({"w": 1.0}, one, {"n": np.array(n)}) for n in (2**62 + 1, 10, 2**62 + 3)]
-    model, momentum, _ = aggregate(schema, state, updates, [1, 1, 1], Recipe(0.6))
+    model, momentum, *_ = aggregate(schema, state, updates, [1, 1, 1], Recipe(0.6))
     assert model.tensors["n"].item() == 2**62 + 1
     assert list(momentum) == ["w"]
 

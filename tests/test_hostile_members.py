@@ -3,58 +3,23 @@
 import asyncio
 import math
 import struct
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from devnet.worker import OwnBlocks
 from node.audit.auditor import Brief, audit
 from node.concurrency import race
-from node.conduct import Conduct, Workshop
-from node.journal import Journal
-from node.learning.data import Holdings, Samples
 from node.learning.learner import Learner
-from node.peer import Endpoint, Peer
-from node.ports import listen, url_of
-from node.vault import Vault
 from p2p.errors import BlockMissingError
-from p2p.manifest import Manifest
 from p2p.stream import Stream
-from scripted import scripted
+from scripted import make_peers, run_until, scripted
 from support import TINY_TASK
-
-
-def make_peers(script, kinds, blobs=(), passwords=None):
-    """Real peers for the scripted members, holding only `blobs` and the first model."""
-    pool, charter = script.vault.store, script.vault.store.get(script.ledger.charter)
-    roots = [script.ledger.models[0].cid, *blobs]
-    known = [cid for root in roots for cid in (root, *Manifest.decode(pool.get(root)).shards)]
-    data, compute = Samples.load(script.network.task, "load_data", None), ThreadPoolExecutor(1)
-    peers = []
-    for member, kind in enumerate(kinds):
-        vault = Vault(charter, script.home.key(), OwnBlocks(pool, set(), known))
-        settings, listener = vault.charter.settings, listen("127.0.0.1", 0)
-        learner = kind(script.network, settings, Holdings.of(data, None, settings))
-        journal = Journal(script.home.folder / f"j{member}")
-        workshop = Workshop(
-            vault, journal, learner, compute, passwords[member] if passwords else ""
-        )
-        endpoint = Endpoint(url_of(listener, "ws"), listener)
-        peers.append(Peer(Conduct(script.keys[member], script.follower, workshop), endpoint))
-    return peers
-
-
-async def run_until(script, peers, condition):
-    async with asyncio.timeout(60):
-        loops = (peer.run() for peer in peers)
-        await race(script.follower.run(), *loops, script.follower.until(condition))
 
 
 def spoiling(spoil):
     class Spoiler(Learner):
-        def update(self, base, seed):
-            return spoil(super().update(base, seed))
+        def update(self, *given):
+            return spoil(super().update(*given))
 
     return Spoiler
 
@@ -83,13 +48,15 @@ def test_nan_infinity_a_wrong_shape_and_a_wrong_hash_are_rejected_and_the_round_
 
 def test_streaming_from_the_store_changes_no_score_and_no_model(tmp_path, monkeypatch):
     wide = "nn.Sequential(nn.Linear(4, 800), nn.ReLU(), nn.Linear(800, 800), nn.Linear(800, 2))"
-    monkeypatch.setattr("scripted.TINY_TASK", TINY_TASK.replace("nn.Linear(4, 2)", wide))
+    code = TINY_TASK.replace("nn.Linear(4, 2)", wide)
     reads, read = [], Stream.__getitem__
     monkeypatch.setattr(Stream, "__getitem__", lambda *given: reads.append(1) or read(*given))
 
     async def scenario(folder):
         folder.mkdir()
-        async with scripted(folder, [1] * 4, rounds=2, committee=3, learning_rate=0.01) as script:
+        async with scripted(
+            folder, [1] * 4, code, rounds=2, committee=3, learning_rate=0.01
+        ) as script:
             ledger = script.ledger
             await run_until(
                 script, make_peers(script, [Learner] * 4), lambda: ledger.ending is not None

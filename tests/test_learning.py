@@ -13,6 +13,7 @@ from node.learning.aggregate import first_model
 from node.learning.codec import decode_update, encode_update
 from node.learning.data import Epoch, Holdings, Samples
 from node.learning.learner import Learner
+from node.learning.measures.path_integral import path_integral
 from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.scoring import Game
@@ -55,7 +56,7 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
         for one in trained
     ]
     game, objective = Game(network, base, updates, [*map(len, parts), 100]), Objective(network)
-    values, start = game.values(objective, shared, 64)
+    values, start = game.values(objective, shared, 64, path_integral)
 
     def worth(players):
         moved = {name: tensor.copy() for name, tensor in base.tensors.items()}

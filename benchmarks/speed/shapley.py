@@ -16,6 +16,7 @@ from measure import heading, judged, median_seconds, row, timed
 from node.learning.aggregate import Recipe, aggregate, first_model
 from node.learning.codec import decode_update
 from node.learning.learner import Learner
+from node.learning.measures.path_integral import path_integral
 from node.learning.network import Network, use_one_thread
 from node.learning.objective import Objective
 from node.learning.scoring import Game
@@ -57,7 +58,7 @@ class Round:
         self.moves = torch.tensor(np.array(rows), dtype=torch.float32)
 
     def path_integral(self):
-        return self.game().values(Objective(self.network), self.shared, 512)[0]
+        return self.game().values(Objective(self.network), self.shared, 512, path_integral)[0]
 
     @torch.no_grad()
     def gains(self, coalitions):

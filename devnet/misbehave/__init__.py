@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from node.choices import is_own, split
 from node.errors import ConfigError
 
 CHEATS = (
@@ -23,6 +24,8 @@ class Behaviour(NamedTuple):
     @property
     def path(self) -> str | None:
         """Of its class, unless it is honest."""
+        if is_own(self.name):
+            return f"{__name__}.own:Own"
         module, kind = self.name.replace("-", "_"), self.name.title().replace("-", "")
         return f"{__name__}.{module}:{kind}" if self.name in CHEATS else None
 
@@ -31,7 +34,7 @@ def assign(text: str, peers: int) -> list[Behaviour]:
     """Each peer's behaviour, from `sign-flip=2,replay:0.5=1`. The last peers misbehave."""
     chosen: list[Behaviour] = []
     for item in filter(str.strip, text.split(",")):
-        kind, given, count = (part.strip() for part in item.lower().partition("="))
+        kind, given, count = (part.strip() for part in item.partition("="))
         behaviour = _parse(kind)
         if given and not (count.isdecimal() and len(count) < 10):
             raise ConfigError(f"--misbehave {item.strip()!r}: give a count, like {kind}=2")
@@ -44,10 +47,13 @@ def assign(text: str, peers: int) -> list[Behaviour]:
 
 
 def _parse(kind: str) -> Behaviour:
-    name, given, number = (part.strip() for part in kind.replace("_", "-").partition(":"))
+    name, given, number = (part.strip() for part in kind.lower().replace("_", "-").partition(":"))
+    if is_own(kind) and name not in CHEATS:
+        return Behaviour(*split(kind))
     if name not in (*CHEATS, "honest"):
         raise ConfigError(
-            f"--misbehave {name!r} is unknown; choose from {', '.join(sorted(CHEATS))}"
+            f"--misbehave {name!r} is unknown; choose from {', '.join(sorted(CHEATS))}, "
+            "or give module:function"
         )
     try:
         if not given or 0 <= float(number) < math.inf:

@@ -23,6 +23,7 @@ from node.learning.schema import Array, Tensors
 class Gang:
     """The peers of one misbehaviour."""
 
+    name: str
     addresses: Collection[str]
     strength: float | None
     walk_out: Callable[[str, int], None]
@@ -63,7 +64,7 @@ class Cheat(Conduct):
         return np.concatenate(parts, dtype=np.float32)
 
     def honest_change(self, round_: Round, base: Model) -> Array:
-        trained = self.learner.train(base.tensors, self.batch_seed(round_))
+        trained = self.learner.train(base.tensors, self.batch_seed(round_), self.place(round_))
         return self.flat(trained) - self.flat(base.tensors)
 
     def gang_changes(self, round_: Round, base: Model) -> Array:
@@ -87,7 +88,7 @@ class Cheat(Conduct):
         for spec in self.vault.schema.parameters:
             moved[spec.name] = moved[spec.name] + change[at : at + spec.size].reshape(spec.shape)
             at += spec.size
-        return encode_update(self.vault.schema, base.tensors, moved)
+        return encode_update(self.vault.schema, base.tensors, moved, self.learner.layout)
 
     def _learner_with(self, holdings: Holdings) -> Learner:
         own = self.learner

@@ -8,14 +8,14 @@ import threading
 
 import click
 
-from fedledger.cli import devnet, lifecycle, readers
+from fedledger.cli import devnet, lifecycle, readers, research
 from fedledger.cli.common import Group
 
 group = Group(
     "fedledger",
     help="Federated learning with no server to trust. Try `fedledger devnet` first.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[devnet.devnet, *readers.COMMANDS, *lifecycle.COMMANDS],
+    commands=[devnet.devnet, *readers.COMMANDS, *lifecycle.COMMANDS, *research.COMMANDS],
 )
 click.version_option(package_name="fedledger")(group)
 

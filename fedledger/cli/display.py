@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from node.audit.report import Report
     from node.benefit import Benefit
     from node.chain.ledger import Ledger
+    from node.contributions import Contribution
     from node.learning.table.infer import Inference
     from node.preflight import Check
 
@@ -93,6 +94,16 @@ def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
     console.print(
         _table(("peer", "address", "behaviour"), ("weight", "reputation", "rewards", "share"), rows)
     )
+    if fair := report.fairness:
+        console.print(
+            f"Peers' accuracy {_number(fair.accuracy_mean)} ± {_number(fair.accuracy_spread)}, "
+            f"worst decile {_number(fair.worst_decile)}\n"
+            f"Jain's index of selection {_number(fair.selection)}, "
+            f"correlation of pay with contribution {_number(fair.pay_correlation)}"
+        )
+        if fair.equal_opportunity:
+            gaps = ", ".join(map(_number, fair.equal_opportunity))
+            console.print(f"Equal-opportunity difference, by class: {gaps}")
     if report.backdoor_success is not None:
         console.print(f"The backdoor works on {report.backdoor_success:.1%} of test samples.")
     run = shlex.quote(report.dir)
@@ -164,6 +175,11 @@ def audit_report(report: "Report") -> None:
         console.print(f"{finding.kind.upper()} {_plain(str(finding))}")
     colours = {"verified": "green", "discrepancy": "red", "unchecked": "yellow"}
     console.print(Text(report.verdict, colours[report.result]))
+
+
+def contributions(rows: Sequence["Contribution"], measures: Sequence[str]) -> None:
+    cells = [(one.name, *(f"{one.worth[name]:.4f}" for name in measures)) for one in rows]
+    _console().print(_table(("member",), measures, cells))
 
 
 def table_task(found: "Inference", folder: Path) -> None:

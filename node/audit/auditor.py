@@ -10,7 +10,8 @@ from node.audit.report import Report
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger
 from node.charter import Charter, contract_rules
-from node.learning.task import built_in_task
+from node.choices import is_own
+from node.learning.task import Task, built_in_task
 from node.modelfile import model_digest
 from node.vault import Vault
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
@@ -63,6 +64,14 @@ async def check_record(
         report.add("discrepancy", "the contract's rules are not the charter's")
     if brief.model is not None:
         _identify(brief.model, vault.charter, ledger, report)
+    if is_own(settings.aggregator) and brief.key is not None:
+        if brief.task is None:
+            report.add(
+                "unchecked", "the aggregator is the task's own code; read it, and give --task"
+            )
+        else:
+            vault.charter.check_task(brief.task)
+            vault.task = Task(brief.task)
     scores = _score_audit(ledger, vault.charter, brief, report)
     await BlobAudit(ledger, vault, report, scores).run()
     if scores is not None:

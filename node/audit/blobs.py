@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from node.audit.report import Report
 from node.chain.ledger import Ledger, ModelRecord, Round
+from node.choices import is_own
 from node.learning.codec import State, Update
 from node.vault import Vault
 from p2p.cid import Cid
@@ -65,6 +66,8 @@ class BlobAudit:
 
     def _rebuild(self, round_: Round, base: State, updates: dict[int, Update]) -> State | None:
         """The round's true outcome, if that is its model. Names each seat that attested another."""
+        if is_own(self._vault.charter.settings.aggregator) and self._vault.task is None:
+            return None
         if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
         state = self._vault.aggregate_round(self._ledger, round_, base, updates)

@@ -55,7 +55,9 @@ class ScoreAudit:
                 continue
             if (got := tuple(marks)) not in expected:
                 chosen = [updates[author] for author in got]
-                expected[got] = self._learner.judge(base, chosen, self._ledger.weights(got))
+                expected[got] = self._learner.judge(
+                    base, chosen, self._ledger.weights(got), round_.reputations_of(got)
+                )
             if fault := _fault(list(marks.values()), expected[got]):
                 self._wrong.append((round_, self._ledger.members[seat].address, fault))
             elif marks:

@@ -68,6 +68,7 @@ class Member:
     rewards: int = 0
     claimed: int = 0
     debt: int = 0
+    submitted: int = 0
     history: list[tuple[int, Payout]] = field(default_factory=list)
     """By round number."""
 
@@ -105,7 +106,10 @@ class Round:
     entropy: int
     opened: Event
     closed: Event | None = None
+    trainers: Sequence[int] = ()
     manifests: dict[int, Cid] = field(default_factory=dict)
+    reputations: dict[int, int] = field(default_factory=dict)
+    """The authors', when they submitted."""
     commitments: dict[int, bytes] = field(default_factory=dict)
     sheets: dict[int, bytes] = field(default_factory=dict)
     salts: dict[int, bytes] = field(default_factory=dict)
@@ -127,6 +131,10 @@ class Round:
     def authors(self) -> list[int]:
         """In the order of a score sheet."""
         return sorted(self.manifests)
+
+    def reputations_of(self, authors: Iterable[int]) -> list[float]:
+        """From 0 to 1."""
+        return [self.first_hearing.reputations[author] / (2 * NEUTRAL) for author in authors]
 
     @property
     def scores(self) -> dict[int, list[Score | None]]:
@@ -259,6 +267,8 @@ class Ledger:
                 self.revert_voters.add(member.id)
             case "Submitted":
                 self.round.manifests[member.id] = Cid(DAG_CBOR, fields["manifest"])
+                self.round.reputations[member.id] = member.reputation
+                member.submitted += 1
             case "Committed":
                 self.round.commitments[member.id] = fields["commitment"]
             case "Revealed":
@@ -297,6 +307,8 @@ class Ledger:
                 self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
                 due = sum(word << 256 * index for index, word in enumerate(fields["due"]))
                 self.due = {member.id for member in self.members if due >> member.id & 1}
+                if self.phase is Phase.SUBMIT:
+                    self.round.trainers = sorted(self.due)
             case "Judged":
                 self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
             case "Settled":

@@ -4,15 +4,18 @@ docs/formats.md is the specification.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from node.learning.aggregators import AGGREGATORS
-from node.learning.blend import Blend, Cohort, clip_radius
-from node.learning.codec import Model, State, Update, check_finite
+from node.choices import AGGREGATORS
+from node.errors import TaskError
+from node.learning.adaptive import TAU, Adaptive
+from node.learning.blend import Blend, Cohort, clip_factor, clip_radius, shares_of
+from node.learning.codec import Model, State, Update, check_finite, quantise
 from node.learning.schema import Array, Readable, Schema, Tensors, TensorSpec, pieces, pieces_of
+from node.learning.task import Task
 from p2p.errors import MalformedError
 
 CEILING_GROWTH = 2.0
@@ -26,37 +29,76 @@ class Recipe(NamedTuple):
     clip: bool = True
     """To the median norm. Otherwise only to the ceiling."""
     hostile_share: float = 0.0
+    adaptive: Adaptive | None = None
+    task: Task | None = None
+    """For an aggregator of its own."""
 
 
-def first_model(schema: Schema, tensors: Tensors) -> State:
+def first_model(schema: Schema, tensors: Tensors, adaptive: bool = False) -> State:
     size = _norm(tensors[spec.name] for spec in schema.parameters)
     momentum = {spec.name: np.zeros(spec.shape, np.float32) for spec in schema.parameters}
-    return State(Model(tensors, ceiling=4.0 * max(math.ceil(size), 1), speed=0.0), momentum)
+    model = Model(tensors, ceiling=4.0 * max(math.ceil(size), 1), speed=0.0)
+    variance = {name: zeros + np.float32(TAU**2) for name, zeros in momentum.items() if adaptive}
+    return State(model, momentum, variance=variance or None)
 
 
 def aggregate(
     schema: Schema, base: State, updates: Sequence[Update], weights: Sequence[int], recipe: Recipe
 ) -> State:
     """The model and momentum that follow `base`. With nothing to follow, the model stays put."""
-    model, momentum, memory = base
+    model = base.model
     step, radius = _step(schema, base, updates, weights, recipe)
     beta = recipe.beta if radius else 0.0
-    tensors, velocities = dict(model.tensors), {}
-    for spec in schema.parameters:
-        old, old_velocity = model.tensors[spec.name].ravel(), momentum[spec.name].ravel()
-        new, new_velocity = np.empty_like(old), np.empty(spec.size, np.float32)
-        for piece, mean in step.of(spec):
-            velocity = _wide(old_velocity[piece]) * beta + mean
-            velocity[np.abs(velocity) < FLUSH_BELOW] = 0.0
-            new_velocity[piece] = velocity
-            new[piece] = _narrow(spec, _wide(old[piece]) + (velocity * beta + mean))
-        tensors[spec.name] = new.reshape(spec.shape)
-        velocities[spec.name] = new_velocity.reshape(spec.shape)
+    if recipe.adaptive and radius:
+        tensors, moved = _adapt(schema, base, step, beta, recipe.adaptive)
+    else:
+        tensors, moved = _nesterov(schema, base, step, beta)
     if updates:
         for spec in schema.buffers:
             tensors[spec.name] = _lower_median(spec, [u.buffers[spec.name] for u in updates])
     ceiling = max(CEILING_GROWTH * radius, model.ceiling / 2) if radius else model.ceiling
-    return State(Model(tensors, ceiling, beta * model.speed + radius), velocities, memory)
+    return moved._replace(model=Model(tensors, ceiling, beta * model.speed + radius))
+
+
+def _nesterov(
+    schema: Schema, base: State, step: Blend, beta: float
+) -> tuple[dict[str, Array], State]:
+    tensors, velocities = dict(base.model.tensors), {}
+    for spec in schema.parameters:
+        old, old_velocity = tensors[spec.name].ravel(), base.momentum[spec.name].ravel()
+        new, new_velocity = np.empty_like(old), np.empty(spec.size, np.float32)
+        for piece, mean in step.of(spec):
+            new_velocity[piece] = velocity = _flushed(_wide(old_velocity[piece]) * beta + mean)
+            new[piece] = _narrow(spec, _wide(old[piece]) + (velocity * beta + mean))
+        tensors[spec.name] = new.reshape(spec.shape)
+        velocities[spec.name] = new_velocity.reshape(spec.shape)
+    return tensors, base._replace(momentum=velocities)
+
+
+def _adapt(
+    schema: Schema, base: State, step: Blend, beta: float, adaptive: Adaptive
+) -> tuple[dict[str, Array], State]:
+    """The step is clipped to the ceiling, so that members can check it as any other."""
+    firsts, seconds = {}, {}
+
+    def change(spec: TensorSpec) -> Array:
+        first = firsts[spec.name] = np.empty(spec.size, np.float32)
+        second = seconds[spec.name] = np.empty(spec.size, np.float32)
+        old_first, old_second = (m[spec.name].ravel() for m in (base.momentum, base.variance or {}))
+        for piece, mean in step.of(spec):
+            first[piece] = _flushed(_wide(old_first[piece]) * beta + mean * (1 - beta))
+            second[piece] = _flushed(adaptive.next_variance(_wide(old_second[piece]), mean * mean))
+        return np.asarray(adaptive.rate * _wide(first) / (np.sqrt(_wide(second)) + TAU))
+
+    move = quantise(schema, change)
+    clipped = Blend([move], [clip_factor(move, base.model.ceiling)])
+    tensors, _ = _nesterov(schema, base, clipped, 0.0)
+    return tensors, base._replace(momentum=firsts, variance=seconds)
+
+
+def _flushed(values: Array) -> Array:
+    values[np.abs(values) < FLUSH_BELOW] = 0.0
+    return values
 
 
 def _step(
@@ -71,7 +113,14 @@ def _step(
         radius = clip_radius(updates, weights, radius)
     hostile = int(recipe.hostile_share * len(updates))
     cohort = Cohort(schema, updates, weights, radius, hostile, base.momentum, recipe.beta)
-    return AGGREGATORS[recipe.aggregator](cohort), radius
+    aggregator = AGGREGATORS.load(recipe.aggregator, recipe.task)
+    if recipe.task is None:
+        return aggregator(cohort), radius
+    with recipe.task.running(recipe.aggregator):
+        pulls = [float(pull) for pull in aggregator(cohort)]
+    if len(pulls) != len(updates) or not all(0 <= pull < math.inf for pull in pulls):
+        raise TaskError(f"{recipe.aggregator} must return a weight from 0 up for each update")
+    return cohort.blend(shares_of(pulls) if any(pulls) else pulls), radius
 
 
 def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None:
@@ -92,9 +141,12 @@ def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None
         raise MalformedError(f"the model moved by {distance:.3g}; one step is {allowed:.3g}")
 
 
-def check_momentum(model: Model, momentum: Mapping[str, Readable]) -> None:
-    if not _norm(momentum.values()) <= model.speed * _SLACK:
+def check_moments(state: State) -> None:
+    if not _norm(state.momentum.values()) <= state.model.speed * _SLACK:
         raise MalformedError("the model's momentum exceeds its stated bound")
+    parts = (piece for tensor in (state.variance or {}).values() for piece in pieces_of(tensor))
+    if not all(0 <= part.min() <= part.max() < math.inf for part in parts):
+        raise MalformedError("the model's second moments are negative or not finite")
 
 
 def _narrow(spec: TensorSpec, values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from node.learning.compression import Change, Layout
+from node.learning.compression.int16 import int16
 from node.learning.schema import (
     Array,
     Data,
@@ -27,7 +29,7 @@ from node.learning.sketch import sketch
 from p2p.errors import MalformedError
 from p2p.manifest import Chunks
 
-LEVELS = 32767
+PLAIN = int16()
 
 _BOUNDS = struct.Struct("<dd")
 
@@ -70,54 +72,55 @@ class State(NamedTuple):
     momentum: Mapping[str, Readable]
     memory: bytes = b""
     """Sketches of the last rounds' updates and steps."""
+    variance: Mapping[str, Readable] | None = None
+    """The second moments of an adaptive server optimiser."""
 
 
-def update_size(schema: Schema) -> int:
-    return 4 * len(schema.parameters) + byte_size(schema.levels) + byte_size(schema.buffers)
+def update_size(schema: Schema, layout: Layout = PLAIN) -> int:
+    return 4 * len(schema.parameters) + layout.size(schema) + byte_size(schema.buffers)
 
 
-def quantise(schema: Schema, change: Callable[[TensorSpec], Array]) -> Update:
-    """`change` gives a flat array that may be overwritten. One that is not finite gets a scale
-    that is not, and so is refused when decoded."""
+def quantise(schema: Schema, change: Change, peak: int = PLAIN.peak) -> Update:
+    """A change that is not finite gets a scale that is not, and so is refused when decoded."""
     scales, levels = {}, {}
     with np.errstate(all="ignore"):
         for spec in schema.parameters:
             delta = change(spec)
-            scale = np.float32(np.abs(delta).max(initial=0) / LEVELS)
+            scale = np.float32(np.abs(delta).max(initial=0) / peak)
             if 0 < scale < math.inf:
                 delta /= scale
-                own = np.rint(delta, out=delta).clip(-LEVELS, LEVELS, out=delta).astype("<i2")
+                own = np.rint(delta, out=delta).clip(-peak, peak, out=delta).astype("<i2")
             else:
                 own = np.zeros(spec.size, "<i2")
             scales[spec.name], levels[spec.name] = float(scale), own.reshape(spec.shape)
     return Update(scales, levels, {})
 
 
-def difference(schema: Schema, base: Tensors, trained: Tensors) -> Update:
+def difference(schema: Schema, base: Tensors, trained: Tensors, layout: Layout = PLAIN) -> Update:
     def change(spec: TensorSpec) -> Array:
         wide = np.float64 if spec.dtype == "float64" else np.float32
         return np.subtract(trained[spec.name].ravel(), base[spec.name].ravel(), dtype=wide)
 
-    return quantise(schema, change)
+    return quantise(schema, layout.thin(schema, change), layout.peak)
 
 
-def encode_update(schema: Schema, base: Tensors, trained: Tensors) -> bytes:
-    update = difference(schema, base, trained)
+def encode_update(schema: Schema, base: Tensors, trained: Tensors, layout: Layout = PLAIN) -> bytes:
+    update = difference(schema, base, trained, layout)
     scales = np.array(list(update.scales.values()), "<f4").tobytes()
-    levels, buffers = chunks(schema.parameters, update.levels), chunks(schema.buffers, trained)
+    levels, buffers = layout.write(schema, update.levels), chunks(schema.buffers, trained)
     return b"".join([scales, *levels, *buffers])
 
 
-def decode_update(schema: Schema, base: Tensors, data: Data) -> Update:
-    _expect_size("update", data, update_size(schema))
+def decode_update(schema: Schema, base: Tensors, data: Data, layout: Layout = PLAIN) -> Update:
+    _expect_size("update", data, update_size(schema, layout))
     scales = np.frombuffer(data[: 4 * len(schema.parameters)], "<f4")
-    levels = unpack_lazily(schema.levels, data, scales.nbytes)
+    levels = layout.read(schema, data, scales.nbytes)
     for (name, own), scale in zip(levels.items(), scales, strict=True):
         if not 0 <= scale < math.inf:
             raise MalformedError(f"{name} changes by NaN or infinity")
         # A huge scale on tiny levels would cost the other updates their precision in the sum.
         peaks = (max(int(piece.max()), -int(piece.min())) for piece in pieces_of(own))
-        if scale and all(peak < LEVELS // 2 for peak in peaks):
+        if scale and all(peak < layout.peak // 2 for peak in peaks):
             raise MalformedError(f"{name} does not use the range of its levels")
     buffers = unpack(schema.buffers, data[len(data) - byte_size(schema.buffers) :])
     check_finite(buffers, base)
@@ -128,20 +131,22 @@ def decode_update(schema: Schema, base: Tensors, data: Data) -> Update:
     )
 
 
-def model_sizes(schema: Schema) -> dict[str, int]:
+def model_sizes(schema: Schema, adaptive: bool = False) -> dict[str, int]:
     return {
         "model": _BOUNDS.size + byte_size(schema.travelling),
         "momentum": byte_size(schema.momentum),
+        **({"variance": byte_size(schema.momentum)} if adaptive else {}),
     }
 
 
 def encode_model(schema: Schema, state: State) -> dict[str, Chunks]:
-    model, momentum, memory = state
+    model, momentum, memory, variance = state
     bounds = _BOUNDS.pack(model.ceiling, model.speed)
     return {
         "model": chain([bounds], chunks(schema.travelling, model.tensors)),
         "momentum": chunks(schema.parameters, momentum),
         **({"memory": [memory]} if memory else {}),
+        **({"variance": chunks(schema.parameters, variance)} if variance else {}),
     }
 
 

@@ -1,21 +1,43 @@
 """One member's side of learning: train on its data, and judge the others' updates."""
 
+import logging
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 
 from incentives.scores import Mark, Score, to_points
-from node.learning.codec import Model, State, Update, encode_update
+from node.choices import AGGREGATORS, MEASURES, METHODS
+from node.learning.codec import Model, State, Update, decode_update, encode_update
+from node.learning.compression import layout_of
 from node.learning.data import Epoch, Holdings
-from node.learning.network import Network, seed_everything
-from node.learning.objective import Objective
+from node.learning.network import Network, seed_everything, to_numpy, to_torch
+from node.learning.objective import LogitMaps, Objective
 from node.learning.schema import Tensors
 from node.learning.scoring import Game
 from node.learning.screens import screen
 from node.learning.screens.probe import Probe
+from node.learning.turn import Named, Place, Turn, load_kept, save_kept
 from node.settings import Settings
+from p2p.errors import MalformedError
+
+log = logging.getLogger(__name__)
+
+ALONE = Place()
+
+
+def check_choices(network: Network, settings: Settings) -> None:
+    """That the task has the functions that the settings name, and suits what they ask."""
+    if settings.epsilon:
+        from node.learning import privacy
+
+        privacy.check(network)
+    AGGREGATORS.load(settings.aggregator, network.task)
+    MEASURES.load(settings.contribution, network.task)
+    for method in settings.methods:
+        METHODS.load(method, network.task)
 
 
 class Learner:
@@ -28,7 +50,7 @@ class Learner:
     ) -> None:
         self.network, self.settings, self.holdings = network, settings, holdings
         self.task = network.task
-        self.mixed_precision = mixed_precision
+        self.mixed_precision, self.layout = mixed_precision, layout_of(settings)
 
     @cached_property
     def objective(self) -> Objective:
@@ -36,10 +58,27 @@ class Learner:
         classes = self.holdings.train.classes if shares else None
         return Objective(self.network, classes, shares)
 
-    def update(self, base: Model, seed: int) -> bytes:
-        return encode_update(self.network.schema, base.tensors, self.train(base.tensors, seed))
+    def update(self, base: Model, seed: int, place: Place = ALONE) -> bytes:
+        schema, trained = self.network.schema, self.train(base.tensors, seed, place)
+        if not self.layout.lossy:
+            return encode_update(schema, base.tensors, trained, self.layout)
+        kept = load_kept(place.locker, torch.device("cpu"))
+        wanted = {
+            **trained,
+            **{n: trained[n] + to_numpy(t) for n, t in kept.get("unsent", {}).items()},
+        }
+        data = encode_update(schema, base.tensors, wanted, self.layout)
+        with suppress(MalformedError):  # What is not finite must not be carried forward.
+            sent = decode_update(schema, base.tensors, data, self.layout)
+            kept["unsent"] = {}
+            for name, scale in sent.scales.items():
+                change = (wanted[name] - base.tensors[name]).astype(np.float32)
+                levels = sent.levels[name].ravel()[:].reshape(change.shape)
+                kept["unsent"][name] = to_torch(change - np.float32(scale) * levels)
+            save_kept(place.locker, kept)
+        return data
 
-    def train(self, start: Tensors, seed: int) -> Tensors:
+    def train(self, start: Tensors, seed: int, place: Place = ALONE) -> Tensors:
         network, settings = self.network, self.settings
         seed_everything(seed)
         network.write(start)
@@ -49,23 +88,67 @@ class Learner:
             self.holdings.train, settings.batch_size, network.device, np.random.default_rng(seed)
         )
         with self.task.running("training"):
-            if (custom := self.task.hook("train")) is not None:
-                custom(network.module, epoch, self.loss)
+            if settings.epsilon:
+                return self._train_privately(start, place)
+            if settings.methods:
+                self._train_by_methods(start, epoch, place)
             else:
-                step = self.optimizer_step()
-                for _ in range(settings.epochs):
-                    for batch in epoch:
-                        torch.autograd.backward(self.loss(batch))
-                        step()
+                self._run(epoch, self.loss)
         return network.read(network.schema.travelling)
 
-    def loss(self, batch: object) -> torch.Tensor:
+    def loss(self, batch: object, logit_maps: LogitMaps = ()) -> torch.Tensor:
         if not self.mixed_precision:
-            return self.objective(batch)
+            return self.objective(batch, logit_maps)
         with torch.autocast(self.network.device.type, torch.bfloat16):
-            return self.objective(batch)
+            return self.objective(batch, logit_maps)
 
-    def judge(self, base: State, updates: Sequence[Update], weights: Sequence[int]) -> list[Mark]:
+    def _run(self, epoch: Epoch, loss: Callable[[object], torch.Tensor]) -> None:
+        if (custom := self.task.hook("train")) is not None:
+            custom(self.network.module, epoch, loss)
+            return
+        step = self.optimizer_step()
+        for _ in range(self.settings.epochs):
+            for batch in epoch:
+                torch.autograd.backward(loss(batch))
+                step()
+
+    def _train_by_methods(self, start: Tensors, epoch: Epoch, place: Place) -> None:
+        """The first method named is the outermost."""
+        network = self.network
+        names = (spec.name for spec in network.schema.parameters)
+        parameters: Named = dict(zip(names, network.parameters, strict=True))
+        base = {name: to_torch(array).to(network.device) for name, array in start.items()}
+        kept = load_kept(place.locker, network.device)
+        turn = Turn(network.module, parameters, base, epoch.samples, self.settings, place, kept)
+
+        def loss(batch: object) -> torch.Tensor:
+            turn.steps += 1
+            return sum((one() for one in turn.penalties), self.loss(batch, turn.logit_maps))
+
+        train = partial(self._run, epoch, loss)
+        for method in reversed(self.settings.methods):
+            train = partial(METHODS.load(method, self.task), turn, train)
+        train()
+        save_kept(place.locker, kept)
+
+    def _train_privately(self, start: Tensors, place: Place) -> Tensors:
+        from node.learning import privacy
+
+        network, samples = self.network, self.holdings.train
+        budget = privacy.Budget(self.settings, len(samples))
+        budget.require(place.submitted)
+        privacy.train_privately(network, samples, self.loss, self._optimizer(), self.settings)
+        if place.locker:
+            log.info("with this update, ε is %.2f", budget.spent(place.submitted + 1))
+        return {**start, **network.read(network.schema.parameters)}  # Buffers get no noise.
+
+    def judge(
+        self,
+        base: State,
+        updates: Sequence[Update],
+        weights: Sequence[int],
+        reputations: Sequence[float] = (),
+    ) -> list[Mark]:
         """Refused updates take no part in the game, and so cannot sway the others' scores."""
         _, holdout, shared = self.holdings
         objective = Objective(self.network) if shared else self.objective
@@ -75,20 +158,29 @@ class Learner:
             probe = Probe(self.network, objective, shared or holdout, size, shared is not None)
             refusals = screen(probe, base, updates, self.settings.screens)
         passed = [index for index, refusal in enumerate(refusals) if refusal is None]
-        players = [updates[index] for index in passed], [weights[index] for index in passed]
-        scores = iter(self.score(base.model, *players) if passed else ())
+        players = [updates[i] for i in passed], [weights[i] for i in passed]
+        standing = [reputations[i] for i in passed if reputations]
+        scores = iter(self.score(base.model, *players, standing) if passed else ())
         return [refusal or next(scores) for refusal in refusals]
 
-    def score(self, base: Model, updates: Sequence[Update], weights: Sequence[int]) -> list[Score]:
+    def score(
+        self,
+        base: Model,
+        updates: Sequence[Update],
+        weights: Sequence[int],
+        reputations: Sequence[float] = (),
+    ) -> list[Score]:
+        """Under differential privacy, the hold-out is private data too, and is not used."""
         seed_everything(0)
-        game = Game(self.network, base, updates, weights)
-        size = self.settings.eval_batch_size
+        game = Game(self.network, base, updates, weights, reputations)
+        how = self.settings.eval_batch_size, MEASURES.load(self.settings.contribution, self.task)
+        (_, holdout, shared), points = self.holdings, []
         with self.task.running("scoring"):
-            own = shared = to_points(*game.values(self.objective, self.holdings.holdout, size))
-            if self.holdings.shared is not None:
-                plain = Objective(self.network)
-                shared = to_points(*game.values(plain, self.holdings.shared, size))
-        return [Score(*pair) for pair in zip(shared, own, strict=True)]
+            if not (shared and self.settings.epsilon):
+                points.append(to_points(*game.values(self.objective, holdout, *how)))
+            if shared is not None:
+                points.append(to_points(*game.values(Objective(self.network), shared, *how)))
+        return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]
 
     def measure(self, tensors: Tensors) -> tuple[float | None, float | None]:
         """A model's plain loss and metric on this member's hold-out."""
@@ -97,15 +189,18 @@ class Learner:
             plain = Objective(self.network)
             return plain.evaluate([self.holdings.holdout], self.settings.eval_batch_size)
 
-    def optimizer_step(self) -> Callable[[], None]:
-        parameters, rate = self.network.parameters, self.settings.learning_rate
+    def _optimizer(self) -> torch.optim.Optimizer:
         if (custom := self.task.hook("build_optimizer")) is not None:
-            optimizer = custom(parameters)
-        elif self.settings.optimizer == "sgd":
-            return lambda: _sgd_step(parameters, rate)
-        else:
-            kind = torch.optim.Adam if self.settings.optimizer == "adam" else torch.optim.AdamW
-            optimizer = kind(parameters, lr=rate)
+            built: torch.optim.Optimizer = custom(self.network.parameters)
+            return built
+        kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+        kind: Callable[..., torch.optim.Optimizer] = kinds[self.settings.optimizer]
+        return kind(self.network.parameters, lr=self.settings.learning_rate)
+
+    def optimizer_step(self) -> Callable[[], None]:
+        if self.settings.optimizer == "sgd" and self.task.hook("build_optimizer") is None:
+            return partial(_sgd_step, self.network.parameters, self.settings.learning_rate)
+        optimizer = self._optimizer()
 
         def step() -> None:
             optimizer.step()

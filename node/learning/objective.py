@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,8 @@ from torch.nn import functional
 from node.errors import DataError
 from node.learning.data import Rows, Samples, inputs_of, is_class, target_of, to_device
 from node.learning.network import Network
+
+LogitMaps = Sequence[Callable[[torch.Tensor], torch.Tensor]]
 
 
 class Objective:
@@ -34,8 +36,8 @@ class Objective:
         self._counts = None if classes is None else np.bincount(classes[classes >= 0])
         self._shift: torch.Tensor | None = None
 
-    def __call__(self, batch: Any) -> torch.Tensor:
-        return self._loss_of(*self._predict(batch))
+    def __call__(self, batch: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
+        return self._loss_of(*self.predict(batch), logit_maps)
 
     @torch.no_grad()
     def evaluate(
@@ -48,20 +50,20 @@ class Objective:
         self._network.module.eval()
         total, outputs, targets = 0.0, [], []
         for batch, size in chain.from_iterable(one.chunks(batch_size) for one in sets):
-            output, target = self._predict(to_device(batch, self._network.device))
+            output, target = self.predict(to_device(batch, self._network.device))
             total += float(self._loss_of(output, target)) * size
             logits = getattr(output, "logits", output)
             if self._metric is not None:
                 outputs.append(logits.cpu())
                 targets.append(target.cpu())
-            elif (guess := _guess(logits, target)) is not None:
+            elif (guess := guess_of(logits, target)) is not None:
                 outputs.append(guess.cpu().flatten())
                 targets.append(target.cpu().flatten())
         loss, measure = total / sum(map(len, sets)), self._metric or _default_metric
         metric = float(measure(torch.cat(outputs), torch.cat(targets))) if outputs else math.nan
         return (loss if math.isfinite(loss) else None), (metric if math.isfinite(metric) else None)
 
-    def _predict(self, batch: Any) -> tuple[Any, Any]:
+    def predict(self, batch: Any) -> tuple[Any, Any]:
         if self._forward is not None:
             output, target = self._forward(self._network.module, batch)
             return output, target
@@ -70,13 +72,15 @@ class Objective:
             named["labels"] = target
         return self._network.module(*positional, **named), target
 
-    def _loss_of(self, output: Any, target: Any) -> torch.Tensor:
+    def _loss_of(self, output: Any, target: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
         logits = getattr(output, "logits", output)
         loss: torch.Tensor
         if self._loss is not None:
             loss = self._loss(logits, target)
         elif is_class(target) and target.ndim == 1 and logits.ndim == 2 and logits.shape[1] > 1:
-            loss = functional.cross_entropy(self._adjusted(logits), target.long())
+            for change in (self._adjusted, *logit_maps):
+                logits = change(logits)
+            loss = functional.cross_entropy(logits, target.long())
         elif getattr(output, "loss", None) is not None:
             loss = output.loss
         elif not is_class(target):
@@ -111,7 +115,7 @@ class Objective:
         return logits + self._shift
 
 
-def _guess(logits: Any, target: Any) -> torch.Tensor | None:
+def guess_of(logits: Any, target: Any) -> torch.Tensor | None:
     """A prediction for each target, where the output's shape says how to make one."""
     if not (isinstance(logits, torch.Tensor) and isinstance(target, torch.Tensor)):
         return None

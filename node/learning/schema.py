@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,11 +73,6 @@ class Schema(BaseModel):
         return [spec for spec in self.tensors if spec.role == "frozen"]
 
     @cached_property
-    def levels(self) -> list[TensorSpec]:
-        """The parameters as an update carries them."""
-        return [spec.retyped("int16") for spec in self.parameters]
-
-    @cached_property
     def momentum(self) -> list[TensorSpec]:
         return [spec.retyped("float32") for spec in self.parameters]
 
@@ -86,10 +81,22 @@ class Schema(BaseModel):
         return self.parameters + self.buffers
 
 
+class Lazy(Protocol):
+    """A tensor that is not in memory as a whole. Read it as `tensor.ravel()[piece]`."""
+
+    @property
+    def size(self) -> int: ...
+
+    def ravel(self) -> Self: ...
+
+    def __getitem__(self, piece: slice) -> Array: ...
+
+
+Readable = Array | Lazy
+
+
 @dataclass(frozen=True)
 class Streamed:
-    """A tensor that stays in the store. It is read as `tensor.ravel()[piece]`, like an array."""
-
     stream: Stream
     offset: int
     dtype: np.dtype[Any]
@@ -101,9 +108,6 @@ class Streamed:
     def __getitem__(self, piece: slice) -> Array:
         start, stop = (self.offset + n * self.dtype.itemsize for n in piece.indices(self.size)[:2])
         return np.frombuffer(self.stream[start:stop], self.dtype)
-
-
-Readable = Array | Streamed
 
 
 def bfloat16() -> np.dtype[Any]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from node.errors import DataError, TaskError
@@ -17,6 +18,10 @@ _BUILT_IN = {
     folder.name.replace("_", "-"): folder
     for folder in (Path(__file__).parent / "tasks" / name for name in ("digits", "fashion_mnist"))
 }
+
+
+def is_built_in(name: str) -> bool:
+    return name.lower() in _BUILT_IN
 
 
 def find_task(name: str | Path) -> Path:
@@ -58,15 +63,10 @@ def built_in_task(files: Mapping[str, str]) -> Path | None:
 class Task:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        name = "fedledger_task_" + hashlib.sha256(bytes(folder)).hexdigest()[:12]
-        spec = importlib.util.spec_from_file_location(name, folder / "task.py")
-        if spec is None or spec.loader is None:
-            raise TaskError(f"cannot import {folder / 'task.py'}")
-        self._module = sys.modules[name] = importlib.util.module_from_spec(spec)
         if str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
-        with self.running("importing it"):
-            spec.loader.exec_module(self._module)
+        self._module = self._import("task")
+        self._modules = {"task": self._module}
         for required in ("build_model", "load_data"):
             if self.hook(required) is None:
                 raise TaskError(f"{folder / 'task.py'} must define {required}()")
@@ -74,6 +74,27 @@ class Task:
     def hook(self, name: str) -> Callable[..., Any] | None:
         found = getattr(self._module, name, None)
         return found if callable(found) else None
+
+    def plugin(self, name: str) -> Callable[..., Any]:
+        """`module:function`, only ever from the folder's own files, whose hashes are pinned."""
+        module, function = name.split(":")
+        if module not in self._modules:
+            self._modules[module] = self._import(module)
+        found: Callable[..., Any] | None = getattr(self._modules[module], function, None)
+        if not callable(found):
+            raise TaskError(f"{self.folder / module}.py has no function {function}()")
+        return found
+
+    def _import(self, stem: str) -> ModuleType:
+        path = self.folder / f"{stem}.py"
+        name = f"fedledger_{stem}_" + hashlib.sha256(bytes(self.folder)).hexdigest()[:12]
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None or not path.is_file():
+            raise TaskError(f"the task's folder has no {path.name}")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        with self.running("importing it"):
+            spec.loader.exec_module(module)
+        return module
 
     def call(self, name: str, *arguments: object) -> Any:
         with self.running(f"{name}()"):

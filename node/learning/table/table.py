@@ -83,7 +83,7 @@ class Table(BaseModel):
 
     @property
     def inputs(self) -> int:
-        return sum(2 if isinstance(c, Number) else len(c.values) for c in self.columns)
+        return sum(map(_width, self.columns))
 
     @property
     def outputs(self) -> int:
@@ -104,6 +104,21 @@ class Table(BaseModel):
         return TensorDataset(
             torch.from_numpy(inputs[labelled]), torch.from_numpy(labels[labelled]).to(kind)
         )
+
+    def group_place(self, name: str) -> slice:
+        """Of a category's one-hot among the inputs."""
+        start = 0
+        for column in self.columns:
+            if heading_key(column.name) == heading_key(name) and isinstance(column, Category):
+                return slice(start, start + len(column.values))
+            start += _width(column)
+        found = ", ".join(c.name for c in self.columns if isinstance(c, Category)) or "none"
+        raise DataError(f"{name!r} is not among the task's category columns ({found})")
+
+    def groups(self, inputs: "torch.Tensor", name: str) -> "torch.Tensor":
+        """Each row's position among that column's categories, or −1 where its cell was empty."""
+        hot = inputs[:, self.group_place(name)]
+        return hot.argmax(1).where(hot.any(1), -1)
 
     def predict(self, model: "torch.nn.Module", path: str | Path) -> list[str] | list[float]:
         """A class, or a number in the label's own unit, for each row. The label may be absent."""
@@ -134,6 +149,10 @@ class Table(BaseModel):
             else:
                 parts.append(values == np.arange(len(column.values)))
         return np.hstack(parts, dtype=np.float32)
+
+
+def _width(column: Number | Category) -> int:
+    return 2 if isinstance(column, Number) else len(column.values)
 
 
 def require_column(sheet: Sheet, name: str) -> str:

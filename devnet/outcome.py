@@ -1,0 +1,68 @@
+"""What a devnet's last model is worth to each peer, and how fair the run was."""
+
+from collections import Counter
+from statistics import fmean, pstdev
+
+import numpy as np
+import torch
+
+from devnet.cast import Cast
+from devnet.report import Fairness
+from devnet.worker import journal_folder
+from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
+from node.chain.ledger import Ledger
+from node.charter import Charter
+from node.home import Home
+from node.journal import LOCKER
+from node.learning.data import Samples, to_device
+from node.learning.learner import Learner
+from node.learning.network import Network
+from node.learning.objective import Objective, guess_of
+from node.learning.schema import Tensors
+from node.personal import write_personal
+
+
+def accuracies(
+    cast: Cast, network: Network, charter: Charter, home: Home, final: Tensors
+) -> list[float | None]:
+    """Each peer's, on its hold-out. A peer's personal model is used, and saved, if it has one."""
+    found = []
+    for role in cast.roles:
+        learner = Learner(network, cast.settings, role.holdings)
+        locker = journal_folder(home.folder, role.name) / LOCKER
+        path = home.folder / "personal" / f"{role.name}.safetensors"
+        found.append(learner.measure(write_personal(network, charter, final, locker, path))[1])
+    network.write(final)
+    return found
+
+
+def fairness(ledger: Ledger, by_peer: list[float | None], cast: Cast, network: Network) -> Fairness:
+    known, points = [one for one in by_peer if one is not None], Counter[int]()
+    for round_ in ledger.settled:
+        points.update({verdict.member: verdict.shared for verdict in round_.verdicts})
+    members = ledger.members
+    return Fairness(
+        accuracy_mean=fmean(known) if known else None,
+        accuracy_spread=pstdev(known) if known else None,
+        worst_decile=worst_decile(known) if known else None,
+        selection=jain([member.submitted for member in members]),
+        pay_correlation=correlation([m.rewards for m in members], [points[m.id] for m in members]),
+        equal_opportunity=_opportunity(network, cast.test, cast.settings.eval_batch_size),
+    )
+
+
+@torch.no_grad()
+def _opportunity(network: Network, test: list[Samples], size: int) -> list[float | None] | None:
+    if (groups := network.task.hook("groups")) is None or any(s.classes is None for s in test):
+        return None
+    objective, rows = Objective(network), []
+    network.module.eval()
+    with network.task.running("groups()"):
+        for batch, _ in (chunk for samples in test for chunk in samples.chunks(size)):
+            output, target = objective.predict(to_device(batch, network.device))
+            if (guess := guess_of(getattr(output, "logits", output), target)) is None:
+                return None
+            rows.append(
+                [one.flatten().long().cpu().numpy() for one in (guess, target, groups(batch))]
+            )
+        return opportunity_gaps(*np.hstack(rows))

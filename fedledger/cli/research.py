@@ -1,0 +1,53 @@
+"""The commands that compare methods: sweep and contributions."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fedledger.cli import common
+from node.choices import MEASURES
+
+
+@click.command()
+@click.argument("grid", type=common.PATH)
+@click.option("--dir", type=common.PATH, help="For the results.  [default: runs/ and GRID's name]")
+@click.option("--jobs", type=click.IntRange(min=1), help="Runs at once.  [default: one a core]")
+def sweep(grid: Path, dir: Path | None, jobs: int | None) -> None:
+    """Run a devnet for each combination and seed in GRID. Run it again to resume."""
+    from fedledger.sweeping import run_sweep
+
+    folder = run_sweep(grid, dir, jobs=jobs, progress=lambda line: click.echo(line, err=True))
+    click.echo((folder / "table.md").read_text("utf-8"))
+    click.echo(f"Wrote runs.csv, rounds.csv, table.md and plots.html to {folder}", err=True)
+
+
+@click.command()
+@common.reader_options
+@click.option(
+    "--measure",
+    "measures",
+    multiple=True,
+    default=("path-integral", "leave-one-out"),
+    show_default=True,
+    help=", ".join(MEASURES.strengths) + ".",
+)
+@click.option("--task", help="The task's folder, unless it is built in. Its code is run.")
+@click.option("--data", type=common.PATH, help="For the task's load_shared().")
+@common.json_option
+def contributions(
+    measures: tuple[str, ...], task: str | None, data: Path | None, as_json: bool, **place: Any
+) -> None:
+    """Measure each member's contribution to a stored run."""
+    from fedledger.cli import display
+
+    with common.reserved_stdout():
+        found = common.open_federation(**place).contributions(*measures, task=task, data=data)
+    if as_json:
+        click.echo(json.dumps({"members": [one.model_dump() for one in found]}, indent=2))
+    else:
+        display.contributions(found, measures)
+
+
+COMMANDS = [sweep, contributions]

@@ -1,0 +1,1 @@
+"""What each update is worth. Each measure is a function of a `Match`."""

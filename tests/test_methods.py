@@ -1,0 +1,431 @@
+"""Each method against its formula, and through the real protocol."""
+
+import asyncio
+import copy
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+
+from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
+from node.audit.auditor import Brief, audit
+from node.choices import COMPRESSIONS, MEASURES, SERVER_OPTIMIZERS
+from node.errors import BudgetSpentError, ConfigError, TaskError
+from node.learning.aggregate import Recipe, aggregate, check_moments, check_step, first_model
+from node.learning.codec import decode_update, encode_update, update_size
+from node.learning.data import Holdings, Samples, load_shared
+from node.learning.learner import Learner, check_choices
+from node.learning.methods.spread import crowding
+from node.learning.network import Network
+from node.learning.objective import Objective
+from node.learning.schema import Schema, TensorSpec
+from node.learning.scoring import Game
+from node.learning.task import Task
+from node.learning.turn import Place, load_kept
+from node.settings import load_settings
+from p2p.errors import MalformedError
+from scripted import make_peers, run_until, scripted
+from support import write_task
+
+TASK = """
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+def build_model():
+    return nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
+
+def load_data(path, seed=1, count=240):
+    x = torch.randn(count, 4, generator=torch.Generator().manual_seed(seed))
+    return TensorDataset(x, x[:, :3].argmax(1))
+
+def load_shared(path):
+    return load_data(path, 2, 64)
+
+def halved(turn, train):
+    train()
+    turn.scale_change(0.5)
+
+def first_only(cohort):
+    return [1] + [0] * (len(cohort.weights) - 1)
+
+def alone(match):
+    return [match.worth({player}) for player in range(match.players)]
+"""
+NORMED = TASK.replace("nn.Tanh()", "nn.BatchNorm1d(8), nn.Tanh()")
+RATE = 0.1
+PAIR = Schema(
+    tensors=(
+        TensorSpec(name="a", dtype="float32", shape=(2, 3), role="parameter"),
+        TensorSpec(name="b", dtype="float32", shape=(4,), role="parameter"),
+    )
+)
+
+
+class Lab:
+    """Whole-batch gradient descent, which a few lines of torch can repeat."""
+
+    def __init__(self, folder, code=TASK):
+        self.folder, self.task = folder, Task(write_task(folder / "task", code))
+        self.network = Network(self.task, 0)
+        self.pristine = copy.deepcopy(self.network.module)
+        self.data, self.shared = (
+            Samples.load(self.task, "load_data", None),
+            load_shared(self.task, None),
+        )
+        self.start = self.network.read(self.network.schema.travelling)
+
+    def learner(self, rows=range(240), **chosen):
+        given = {"batch_size": 999, "epochs": 3, "learning_rate": RATE}
+        settings, own = (
+            load_settings(self.task.folder, given | chosen),
+            self.data.take(np.array(rows)),
+        )
+        return Learner(self.network, settings, Holdings(own, own, self.shared))
+
+    def descend(self, start, rows=range(240), steps=3, extra=lambda name, value: 0, only=""):
+        model, (x, y) = copy.deepcopy(self.pristine), self.data.batch(np.array(rows))
+        model.load_state_dict({name: torch.tensor(value) for name, value in start.items()})
+        for _ in range(steps):
+            model.zero_grad()
+            cross_entropy(model(x), y).backward()
+            for name, own in model.named_parameters():
+                if name.startswith(only):
+                    own.data -= RATE * (own.grad + torch.tensor(extra(name, own.detach().numpy())))
+        return {name: own.numpy() for name, own in model.state_dict().items()}
+
+    def place(self, name, number=1):
+        return Place(number, locker=self.folder / name)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+def assert_same(ours, theirs, tolerance=1e-5):
+    for name in theirs:
+        np.testing.assert_allclose(ours[name], theirs[name], atol=tolerance, err_msg=name)
+
+
+def flat(tensors):
+    return np.concatenate([np.ravel(tensors[name]) for name in sorted(tensors)])
+
+
+def test_fedprox_pulls_towards_the_base_model(lab):
+    wanted = lab.descend(lab.start, extra=lambda name, value: 2 * (value - lab.start[name]))
+    assert_same(lab.learner(methods="fedprox:2").train(lab.start, 0), wanted)
+    assert np.abs(flat(wanted) - flat(lab.descend(lab.start))).max() > 1e-3
+
+
+def test_fednova_gives_the_papers_normalised_average(lab):
+    parts, changes, normalised = (range(60), range(60, 240)), 0, 0
+    for rows, share in zip(parts, (0.25, 0.75), strict=True):
+        place = Place(weight=len(rows), weights=(60, 180))
+        ours = lab.learner(rows, methods="fednova", batch_size=30, epochs=1).train(
+            lab.start, 0, place
+        )
+        plain = lab.learner(rows, batch_size=30, epochs=1).train(lab.start, 0)
+        changes += share * (flat(ours) - flat(lab.start))
+        normalised += share * (flat(plain) - flat(lab.start)) / (len(rows) / 30)
+    np.testing.assert_allclose(changes, (0.25 * 2 + 0.75 * 6) * normalised, atol=1e-6)
+
+
+def test_scaffold_follows_the_paper_without_sending_its_control_variates(lab):
+    order = np.argsort(lab.data.classes)
+    parts, ours, theirs = (order[:120], order[120:]), lab.start, lab.start
+    controls = [{name: 0 * value for name, value in ours.items()}] * 2
+
+    def mean(pair):
+        return {name: (pair[0][name] + pair[1][name]) / 2 for name in ours}
+
+    for number in (1, 2, 3):
+        learners = [lab.learner(rows, methods="scaffold") for rows in parts]
+        ours = mean(
+            [one.train(ours, 0, lab.place(str(i), number)) for i, one in enumerate(learners)]
+        )
+        drifts = [{name: mean(controls)[name] - own[name] for name in own} for own in controls]
+        ends = [
+            lab.descend(theirs, rows, extra=lambda name, _, drift=drift: drift[name])
+            for rows, drift in zip(parts, drifts, strict=True)
+        ]
+        controls = [
+            {name: (theirs[name] - end[name]) / (3 * RATE) - drift[name] for name in end}
+            for end, drift in zip(ends, drifts, strict=True)
+        ]
+        theirs = mean(ends)
+    assert_same(ours, theirs)
+
+
+def test_an_absent_class_gets_no_gradient_under_the_restricted_softmax(lab):
+    rows = np.flatnonzero(lab.data.classes < 2)
+    restricted, plain = (
+        lab.learner(rows, methods=m).train(lab.start, 0) for m in ("restricted-softmax", "")
+    )
+    assert (restricted["2.weight"] != lab.start["2.weight"]).any(axis=1).tolist() == [
+        True,
+        True,
+        False,
+    ]
+    assert plain["2.bias"][2] < lab.start["2.bias"][2] == restricted["2.bias"][2]
+
+
+def test_spread_moves_class_vectors_apart(lab):
+    assert crowding(torch.tensor([[1.0, 0], [3, 3], [-1, 0]])).item() == pytest.approx(0.5)
+    start = lab.start | {"2.weight": lab.start["2.weight"] + 0.3}
+    spread, plain = (lab.learner(methods=m).train(start, 0)["2.weight"] for m in ("spread", ""))
+    assert crowding(torch.tensor(spread)) < 0.7 * crowding(torch.tensor(plain))
+
+
+def test_fedrep_trains_its_own_head_then_the_body_and_submits_only_the_body(lab):
+    own = lab.start
+    for _ in range(2):
+        ours = lab.learner(methods="fedrep").train(lab.start, 0, lab.place("kept"))
+        own = lab.start | {name: own[name] for name in ("2.weight", "2.bias")}
+        own = lab.descend(lab.descend(own, only="2."), only="0.")
+    assert_same(ours, {name: (own if name < "2" else lab.start)[name] for name in own})
+    kept = load_kept(lab.folder / "kept", "cpu")["personal"]
+    assert_same(own, kept)
+    assert sorted(kept) == ["2.bias", "2.weight"]
+
+
+def test_fedbn_keeps_batchnorm_at_home(tmp_path):
+    lab = Lab(tmp_path, NORMED)
+    ours, wanted = (
+        lab.learner(methods="fedbn").train(lab.start, 0, lab.place("kept")),
+        lab.descend(lab.start),
+    )
+    assert_same(ours, {n: (lab.start if n.startswith("1.") else wanted)[n] for n in wanted})
+    kept = load_kept(lab.folder / "kept", "cpu")["personal"]
+    assert_same(wanted, kept)
+    assert len(kept) == 5
+
+
+def test_ditto_submits_a_plain_update_and_keeps_a_model_near_the_federations(lab):
+    own = lab.start
+    for _ in range(2):
+        ours = lab.learner(methods="ditto:2").train(lab.start, 0, lab.place("kept"))
+        own = lab.descend(own, extra=lambda name, value: 2 * (value - lab.start[name]))
+    assert_same(ours, lab.descend(lab.start))
+    assert_same(load_kept(lab.folder / "kept", "cpu")["personal"], own)
+
+
+def tensors(values):
+    values = np.array(values, np.float32)
+    return {"a": values[:6].reshape(2, 3), "b": values[6:]}
+
+
+def update_of(change):
+    zero = tensors([0] * 10)
+    return decode_update(PAIR, zero, encode_update(PAIR, zero, tensors(change)))
+
+
+@pytest.mark.parametrize("name", ["fedadam", "fedyogi"])
+def test_adaptive_servers_follow_reddi_et_al(name):
+    random, state = np.random.default_rng(0), first_model(PAIR, tensors([1] * 10), adaptive=True)
+    recipe = Recipe(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:0.02")())
+    x, m, v = np.ones(10), np.zeros(10), np.full(10, 1e-6)
+    for change in random.normal(0, 0.1, (5, 10)):
+        before, state = state, aggregate(PAIR, state, [update_of(change)], [1], recipe)
+        check_step(PAIR, before.model, state.model, 0.9)
+        check_moments(state)
+        m, square = 0.9 * m + 0.1 * change, change**2
+        v = (
+            0.99 * v + 0.01 * square
+            if name == "fedadam"
+            else v - 0.01 * square * np.sign(v - square)
+        )
+        x += 0.02 * m / (np.sqrt(v) + 1e-3)
+    np.testing.assert_allclose(flat(state.model.tensors), x, atol=1e-4)
+    wild = Recipe(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:1000")())
+    check_step(PAIR, state.model, aggregate(PAIR, state, [update_of(change)], [1], wild).model, 0.9)
+    with pytest.raises(MalformedError, match="second moments"):
+        check_moments(state._replace(variance=tensors([np.nan] * 10)))
+
+
+def test_the_cosine_aggregator_drops_what_opposes_the_mean():
+    rest, base = [0] * 8, first_model(PAIR, tensors([0] * 10))
+    updates = [update_of([*pair, *rest]) for pair in ((1, 0), (0, 1), (-1, 0))]
+    moved = aggregate(PAIR, base, updates, [4, 1, 2], Recipe(0.0, "cosine")).model.tensors
+    np.testing.assert_allclose(flat(moved)[:2], [8 / 9, 1 / 9], atol=1e-6)
+
+
+@given(st.lists(st.integers(-999, 999), min_size=10, max_size=10), st.integers(1, 10))
+def test_top_k_sends_the_largest_changes_and_int8_is_within_half_a_level(change, count):
+    zero, change = tensors([0] * 10), np.array(change, np.float32)
+    for choice in (f"top-k:{(count - 0.5) / 10}", "int8"):
+        layout = COMPRESSIONS.load(choice)()
+        data = encode_update(PAIR, zero, tensors(change), layout)
+        update = decode_update(PAIR, zero, data, layout)
+        sent = flat({n: update.levels[n].ravel()[:] * scale for n, scale in update.scales.items()})
+        assert len(data) == update_size(PAIR, layout) == 8 + (10 if choice == "int8" else 6 * count)
+        if choice == "int8":
+            assert np.abs(sent - change).max() <= np.abs(change).max() / 253
+        else:
+            assert np.count_nonzero(sent) == min(count, np.count_nonzero(change))
+            np.testing.assert_allclose(sent[sent != 0], change[sent != 0], atol=0.02)
+            assert np.abs(sent).sum() == pytest.approx(
+                np.sort(np.abs(change))[-count:].sum(), abs=0.2
+            )
+
+
+@pytest.mark.parametrize("places", [(3, 3), (4, 2), (0, 10), (0, 2**32 - 1)])
+def test_sparse_places_must_ascend_within_the_model(places):
+    data = bytes(8) + np.array(places, "<u4").tobytes() + bytes(4)
+    with pytest.raises(MalformedError, match="ascend"):
+        decode_update(PAIR, {}, data, COMPRESSIONS.load("top-k:0.2")())
+
+
+def test_error_feedback_loses_nothing(lab):
+    learner, schema = lab.learner(compression="top-k:0.1"), lab.network.schema
+    base, total = first_model(schema, lab.start).model, 0
+    for _ in range(3):
+        sent = decode_update(
+            schema, lab.start, learner.update(base, 0, lab.place("kept")), learner.layout
+        )
+        total += flat({name: sent.levels[name][:] * scale for name, scale in sent.scales.items()})
+    total += flat(load_kept(lab.folder / "kept", "cpu")["unsent"])
+    np.testing.assert_allclose(
+        total, 3 * (flat(lab.descend(lab.start)) - flat(lab.start)), atol=1e-5
+    )
+
+
+def test_each_measure_is_its_definition(lab):
+    schema, parts = lab.network.schema, np.array_split(np.argsort(lab.data.classes), 4)
+    base, reputations = first_model(schema, lab.start).model, [0.2, 0.4, 0.6, 0.8]
+    updates = [
+        decode_update(schema, lab.start, lab.learner(rows).update(base, 0)) for rows in parts
+    ]
+    game, objective = Game(lab.network, base, updates, [1] * 4, reputations), Objective(lab.network)
+    moves = [
+        {name: factor * scale * update.levels[name] for name, scale in update.scales.items()}
+        for update, factor in zip(updates, game.factors, strict=True)
+    ]
+
+    def loss(players):
+        lab.network.write({n: v + sum(moves[p][n] for p in players) for n, v in lab.start.items()})
+        return objective.evaluate([lab.shared], 999)[0]
+
+    def measured(name):
+        return game.values(objective, lab.shared, 999, MEASURES.load(name))[0]
+
+    orders, exact = list(itertools.permutations(range(4))), np.zeros(4)
+    for order, turn in itertools.product(orders, range(4)):
+        exact[order[turn]] += (loss(order[:turn]) - loss(order[: turn + 1])) / len(orders)
+    np.testing.assert_allclose(measured("exact"), exact, atol=1e-5)
+    assert np.linalg.norm(measured("gtg") - exact) < 0.1 * np.linalg.norm(exact)
+    without = [loss({*range(4)} - {player}) - loss(range(4)) for player in range(4)]
+    np.testing.assert_allclose(measured("leave-one-out"), without, atol=1e-5)
+    rows = np.array([flat(move) for move in moves])
+    cosines = rows @ rows.sum(0) / np.linalg.norm(rows, axis=1) / np.linalg.norm(rows.sum(0))
+    np.testing.assert_allclose(measured("cosine-reputation"), cosines * reputations / 4, atol=1e-5)
+
+
+def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounted_size(lab):
+    from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
+
+    from node.learning.privacy import Budget
+
+    learner = lab.learner(epsilon=2, epochs=1, max_grad_norm=0.1, rounds=4)
+    budget, orders = Budget(learner.settings, 240), list(np.arange(1.1, 40, 0.1))
+    rdp = compute_rdp(q=1, noise_multiplier=budget.noise, steps=4, orders=orders)
+    assert get_privacy_spent(orders=orders, rdp=rdp, delta=1e-5)[0] == pytest.approx(2, abs=0.02)
+    assert budget.spent(1) < budget.spent(4) <= 2
+
+    each = np.array(
+        [flat(lab.descend(lab.start, [row], 1)) - flat(lab.start) for row in range(240)]
+    )
+    clipped = each * np.minimum(1, RATE * 0.1 / np.linalg.norm(each, axis=1))[:, None]
+    changes = np.array([flat(learner.train(lab.start, 0)) - flat(lab.start) for _ in range(30)])
+    noise, deviation = changes - clipped.mean(axis=0), RATE * budget.noise * 0.1 / 240
+    assert noise.std() == pytest.approx(deviation, rel=0.1)
+    assert np.abs(noise.mean(axis=0)).max() < 1.2 * deviation, "the same seed, and other noise"
+    with pytest.raises(BudgetSpentError, match="used up its privacy budget"):
+        learner.train(lab.start, 0, Place(submitted=4))
+
+
+def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
+    state, schema = first_model(lab.network.schema, lab.start), lab.network.schema
+    updates = [
+        decode_update(schema, lab.start, lab.learner(range(n, 240, 4)).update(state.model, 0))
+        for n in range(4)
+    ]
+
+    def marks(**chosen):
+        seats = (lab.learner(rows, **chosen) for rows in (range(50), range(50, 99)))
+        return {tuple(seat.judge(state, updates, [1] * 4)) for seat in seats}
+
+    assert (len(marks(epsilon=8)), len(marks())) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cause"),
+    [
+        ({"methods": "scaffold", "momentum": 0.5}, "scaffold needs momentum = 0, because"),
+        ({"methods": ["fedrep"], "pay": "shapley"}, 'fedrep needs pay = "weight"'),
+        ({"epsilon": 8, "label_prior": True}, "epsilon needs label_prior = false"),
+        ({"epsilon": 8, "methods": "fedprox"}, "private data outside DP-SGD"),
+        ({"methods": "fedprocks"}, "choose from fedprox"),
+        ({"methods": "fednova:2"}, "takes no strength"),
+        ({"compression": "top-k:2"}, "at most 1"),
+        ({"contribution": "exact", "min_members": 13}, "at most 12 may train"),
+        ({"methods": "os:system"}, "the task's folder has no os.py"),
+        ({"aggregator": "task:absent"}, "has no function absent"),
+        ({"epsilon": 8}, "cannot be used with this model: BatchNorm"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(tmp_path, chosen, cause):
+    task = Task(write_task(tmp_path / "task", NORMED))
+    with pytest.raises((ConfigError, TaskError), match=cause):
+        check_choices(Network(task, 0), load_settings(task.folder, chosen))
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"methods": "FedProx,fednova,spread,restricted_softmax", "server_optimizer": "fedyogi"}
+        | {"contribution": "gtg", "aggregator": "cosine", "compression": "int8"},
+        {"methods": "scaffold", "contribution": "exact"},
+        {"methods": "fedrep", "compression": "top-k:0.2", "contribution": "cosine-reputation"},
+        {"epsilon": 8, "server_optimizer": "fedadam", "contribution": "leave-one-out"},
+        {
+            "methods": "task:halved,ditto",
+            "aggregator": "task:first_only",
+            "contribution": "task:alone",
+        },
+    ],
+    ids=lambda chosen: str(next(iter(chosen.values()))),
+)
+def test_methods_run_through_the_protocol_and_stay_auditable(tmp_path, chosen):
+    async def scenario():
+        async with scripted(
+            tmp_path, [1, 2, 3, 4], TASK, rounds=2, committee=3, **chosen
+        ) as script:
+            ledger, brief = script.ledger, Brief(script.home.key(), task=tmp_path / "task")
+            await run_until(
+                script, make_peers(script, [Learner] * 4), lambda: ledger.ending is not None
+            )
+            assert [len(round_.accepted) for round_ in ledger.attempts] == [4, 4]
+            report = await audit(script.follower, script.vault.store, brief)
+            assert report.result == "verified", report.findings
+            assert (report.checked["aggregates"], report.checked["score sheets"]) == (2, 6)
+            if "task:" in chosen.get("aggregator", ""):
+                report = await audit(script.follower, script.vault.store, Brief(brief.key))
+                assert (report.result, report.checked["aggregates"]) == ("unchecked", 0)
+
+    asyncio.run(scenario())
+
+
+def test_fairness_figures():
+    assert (jain([2, 2]), jain([3, 0, 0]), jain([0])) == (1, pytest.approx(1 / 3), None)
+    assert worst_decile(range(20)) == 0.5
+    assert (correlation([1, 2, 10**21], [-1, -2, -(10**21)]), correlation([1, 1], [1, 2])) == (
+        pytest.approx(-1),
+        None,
+    )
+    columns = np.array([(1, 1, 0), (0, 1, 0), (1, 1, 1), (0, 1, -1), (0, 0, 1)]).T
+    assert opportunity_gaps(*columns) == [None, 0.5]
