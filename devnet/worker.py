@@ -36,6 +36,7 @@ from p2p.cid import Cid
 from p2p.errors import BlockMissingError, FedledgerError
 from p2p.manifest import Manifest
 from p2p.store import BlockStore
+from p2p.topology import VISITORS
 
 
 class Invitation(NamedTuple):
@@ -125,7 +126,7 @@ class Worker:
                 link: size
                 for peer in peers
                 for link, size in peer.overlay.mesh.traffic.items()
-                if link[0] == peer.membership.sender.address
+                if link[0] in (peer.membership.sender.address, VISITORS)
             }
             self.tell(Traffic(sent))
 

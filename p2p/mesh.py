@@ -20,7 +20,7 @@ from p2p.errors import MalformedError
 from p2p.gossip import Gossip
 from p2p.http import client_session
 from p2p.link import HANDSHAKE_SECONDS, Identity, Link, Socket, receive
-from p2p.topology import plan_for
+from p2p.topology import VISITORS, plan_for
 from p2p.visits import Visits
 
 log = logging.getLogger(__name__)
@@ -213,8 +213,8 @@ class Mesh:
 
     async def _carry(self, link: Link, protocol: str) -> None:
         def count(size: int, sent: bool) -> None:
-            me = self._identity.address
-            self.traffic[(me, link.peer) if sent else (link.peer, me)] += size
+            me, other = self._identity.address, link.peer if protocol == wire.PROTOCOL else VISITORS
+            self.traffic[(me, other) if sent else (other, me)] += size
 
         link.count = count
         self._links.add(link)

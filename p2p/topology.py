@@ -12,6 +12,8 @@ from functools import cached_property, lru_cache
 import networkx as nx
 
 RINGS = 2
+VISITORS = ""
+"""In counts of traffic, the other end of all links that are outside the topology."""
 
 
 class Plan:

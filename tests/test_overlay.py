@@ -100,6 +100,7 @@ def test_a_holder_is_visited_if_it_can_be_dialled_and_else_reached_through_relay
             near, walled = [host for host in others if host.address not in neighbours][:2]
             assert await reader.fetch(near.hold(b"one"), near, direct=True) == [b"one"]
             assert [host for host in others if host.overlay.bytes_served] == [near]
+            assert reader.overlay.mesh.traffic == {("", reader.address): 3}
             assert reader.overlay.gossip.neighbours == neighbours
             assert reader.address not in near.overlay.gossip.neighbours
 

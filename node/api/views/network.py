@@ -7,13 +7,16 @@ from pydantic import BaseModel
 
 from node.chain.ledger import Ledger, Status
 from node.observations import Flow
-from p2p.topology import plan_for
+from p2p.topology import VISITORS, plan_for
 
 
 class OverlayNode(BaseModel):
     address: str
     name: str
     listens: bool
+    sent_directly: int | None
+    """Bytes of blocks outside these links: seats dial the authors of updates."""
+    received_directly: int | None
 
 
 class OverlayLink(BaseModel):
@@ -50,7 +53,16 @@ def overlay(
     members = (ledger.by_address[address] for address in plan.in_ring_order())
     return OverlayView(
         traffic=traffic,
-        nodes=[OverlayNode(address=m.address, name=m.name, listens=bool(m.url)) for m in members],
+        nodes=[
+            OverlayNode(
+                address=m.address,
+                name=m.name,
+                listens=bool(m.url),
+                sent_directly=moved.get((m.address, VISITORS), unknown),
+                received_directly=moved.get((VISITORS, m.address), unknown),
+            )
+            for m in members
+        ],
         links=[
             OverlayLink(
                 source=one,

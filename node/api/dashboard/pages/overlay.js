@@ -16,11 +16,19 @@ export default async function overlay(query) {
   const pager = new Pager(query, "page", 15);
   links.sort((a, b) => load(b) - load(a));
   const rows = pager.slice(links).map((one) => [memberLink(one.source), memberLink(one.target), bytes(one.sent), bytes(one.received)]);
+  const members = new Pager(query, "members", 15);
+  const direct = members.slice(nodes).map((one) => [memberLink(one.address), bytes(one.sent_directly), bytes(one.received_directly)]);
   return [
     h("h1", {}, "Overlay"),
     columns(
       card(`${nodes.length} members, ${links.length} links`, graph(nodes, links), note(SCOPES[traffic], " A hollow member only dials out.")),
       card("Shard traffic", table("Links", ["From", "To", "Sent", "Received"], rows), pager.controls(links.length)),
+    ),
+    card(
+      "Direct traffic",
+      table("Members", ["Member", "Sent", "Received"], direct),
+      members.controls(nodes.length),
+      note("A seat that is not an author's neighbour dials it for its update."),
     ),
   ];
 }
