@@ -91,5 +91,6 @@ def _main(worker: Worker, launcher: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    worker.roles[0].key.account()  # Imports the signer while the launcher starts the chain.
     uvloop.run(host())
     os._exit(1)

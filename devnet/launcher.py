@@ -1,12 +1,10 @@
 """Runs a devnet: starts the chain and the workers, acts as the owner, and cleans up."""
 
 import asyncio
-import importlib
 import logging
 import secrets
 import socket
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 import uvloop
@@ -47,10 +45,7 @@ class Launcher:
         use_one_thread()
         self._options, self._progress = options, progress
         self._task = Task(find_task(options.task))
-        with ThreadPoolExecutor(1) as aside:  # Reading data mostly waits outside Python.
-            if options.rpc is None:
-                aside.submit(importlib.import_module, "devnet.chain.server")
-            self._cast = Cast.assemble(options, self._task, settings)
+        self._cast = Cast.assemble(options, self._task, settings)
         self._network = Network(self._task, options.seed)
         self._owner = options.key("owner")
         with self._task.running("reading its samples"):

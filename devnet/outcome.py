@@ -1,6 +1,7 @@
 """What a devnet's last model is worth to each peer, and how fair the run was."""
 
 from collections import Counter
+from contextlib import suppress
 from statistics import fmean, pstdev
 
 import numpy as np
@@ -12,6 +13,7 @@ from devnet.worker import journal_folder
 from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
 from node.chain.ledger import Ledger
 from node.charter import Charter
+from node.errors import TaskError
 from node.home import Home
 from node.journal import LOCKER
 from node.learning.data import Samples, to_device
@@ -31,7 +33,10 @@ def accuracies(
         learner = Learner(network, cast.settings, role.holdings)
         locker = journal_folder(home.folder, role.name) / LOCKER
         path = home.folder / "personal" / f"{role.name}.safetensors"
-        found.append(learner.measure(write_personal(network, charter, final, locker, path))[1])
+        own, accuracy = write_personal(network, charter, final, locker, path), None
+        with suppress(TaskError):  # A metric such as AUC can fail on a small hold-out.
+            accuracy = learner.measure(own)[1]
+        found.append(accuracy)
     network.write(final)
     return found
 

@@ -19,6 +19,7 @@ from p2p.mesh import MAX_HANDSHAKES_A_HOST, overlay_url
 from p2p.overlay import Overlay
 from p2p.store import DiskStore
 from p2p.topology import Plan
+from support import free_port
 
 ROOT = Cid.of(b"a blob's root")
 
@@ -104,7 +105,9 @@ def test_a_holder_is_visited_if_it_can_be_dialled_and_else_reached_through_relay
             assert reader.overlay.gossip.neighbours == neighbours
             assert reader.address not in near.overlay.gossip.neighbours
 
-            urls = reader.overlay.gossip.plan.urls | {walled.address: "ws://127.0.0.1:1"}
+            urls = reader.overlay.gossip.plan.urls | {
+                walled.address: f"ws://127.0.0.1:{free_port()}"
+            }
             reader.overlay.mesh.set_roster(urls, set(urls))
             assert await reader.fetch(walled.hold(b"two"), walled, direct=True) == [b"two"]
             assert sum(host.overlay.bytes_served for host in others) >= 9

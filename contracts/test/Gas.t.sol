@@ -50,6 +50,20 @@ contract GasTest is Base {
         VM.assertEq(federation.clock().waiting, 666);
     }
 
+    function test_nearlyEveryoneJoinsWhileTheLotteryIsFrozen() external {
+        trainers = 5;
+        prepare(5, 5);
+        submitAll(5);
+        for (uint256 i = 5; i < 1024; ++i) {
+            admit(i);
+            join(i);
+        }
+        setLimit(5, 5);
+        limit += 12_000 * 1019;
+        hear(5, 5);
+        expectStage(Phase.Submit, 2, 2);
+    }
+
     function test_largestAppeal() external {
         prepare(125, 5);
         submitAll(125);

@@ -65,8 +65,8 @@ class Contract:
 
 def round_gas(members: int, updates: int, seats: int) -> int:
     """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
-    drawing = 40_000 * min(members, MAX_APPEAL_SEATS) + 1000 * (members - updates)
-    judging = updates * (12_000 + 3_000 * seats + 25 * seats**2)
+    drawing = 40_000 * min(members, MAX_APPEAL_SEATS) + 12_000 * members
+    judging = updates * (3_000 * seats + 25 * seats**2)
     return min(500_000 + drawing + judging, MAX_TRANSACTION_GAS)
 
 
