@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import socket
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import ray
 from aiohttp import ClientError
 from ray.exceptions import RayError
+from yarl import URL
 
 from devnet.cast import Cast
 from devnet.crew import Hear
@@ -27,7 +29,7 @@ from p2p.errors import FedledgerError
 from p2p.manifest import Manifest
 from p2p.store import BlockStore
 
-CLEAN_UP_SECONDS = 10
+CONNECT_SECONDS = CLEAN_UP_SECONDS = 10
 
 
 class RayCrew:
@@ -39,6 +41,11 @@ class RayCrew:
     def start(self) -> None:
         options, cast = self._options, self._cast
         try:
+            if options.ray != "auto":  # Ray itself would keep trying for many minutes.
+                head = URL(f"//{str(options.ray).rpartition('://')[2]}")
+                if head.port is None:
+                    raise ValueError("give HOST:PORT, or auto")
+                socket.create_connection((head.host, head.port), CONNECT_SECONDS).close()
             ray.init(options.ray, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, RuntimeError, ValueError) as error:
             raise ConfigError(f"cannot join the Ray cluster at {options.ray}: {error}") from None

@@ -56,7 +56,9 @@ class Grid(BaseModel):
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"it has more than {MAX_FILE_BYTES} bytes")
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+            if not (keys := tomllib.loads(path.read_text("utf-8-sig"))):
+                raise ValueError("it is empty")
+            return cls.model_validate(keys)
         except (ValueError, OSError, RecursionError) as error:
             raise ConfigError(f"cannot read {path}: {_cause(error)}") from None
 

@@ -76,6 +76,7 @@ def serving_ledger(ledger, folder):
     chain = SimpleNamespace(
         ledger=ledger, block=1, rpc=receipt, token=SimpleNamespace(read=decimals)
     )
+    chain.block_hash = "0x1"
     chain.until = lambda _: asyncio.sleep(3600)
     done = threading.Event()
     with listen(LOOPBACK, 0) as listener:

@@ -56,6 +56,7 @@ def test_a_sweep_writes_its_results_and_resumes(tmp_path):
         ("[grid]\n" + "".join(f"k{n} = [1, 2]\n" for n in range(99)), "the most is 10000"),
         ('data = "absent.csv"', "absent.csv"),
         ("seeds = [", "cannot read"),
+        ("", "it is empty"),
     ],
 )
 def test_a_wrong_grid_is_refused_before_anything_runs(tmp_path, text, cause):

@@ -15,6 +15,7 @@ from support import (
     cli,
     devnet,
     eventually,
+    free_port,
     running,
     write_task,
 )
@@ -52,6 +53,21 @@ def test_only_the_drawn_members_train_and_the_audit_redoes_the_draw(tmp_path):
 def test_more_members_than_can_be_judged_need_trainers(tmp_path):
     refusal = cli("devnet", "--dir", tmp_path / "run", "--peers", 700, status=1).stderr
     assert "at most 666 members a round; set trainers" in refusal
+
+
+def test_a_ray_cluster_that_is_not_there_is_named_at_once(tmp_path):
+    options = ("--task", write_task(tmp_path / "task", TINY_TASK), "--dir", tmp_path / "run")
+    refusal = cli(
+        "devnet",
+        *options,
+        "--ray",
+        f"127.0.0.1:{free_port()}",
+        status=1,
+        env=ON_LOOPBACK,
+        timeout=30,
+    )
+    assert "cannot join the Ray cluster" in refusal.stderr
+    assert not (tmp_path / "run").exists()
 
 
 @contextmanager
