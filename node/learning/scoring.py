@@ -107,7 +107,7 @@ class Match:
         for t, weight in zip(ts.tolist(), weights.tolist(), strict=True):
             game.move(game.direction, t)
             self._loss(weight)
-        return np.asarray(game.dots(game.network.gradient()) * game.factors)
+        return game.dots(game.network.gradient()) * np.array(game.factors, np.float64)
 
     def cosines(self) -> Vector:
         """Of each update with the sum of all."""
