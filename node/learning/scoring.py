@@ -107,13 +107,14 @@ class Match:
         for t, weight in zip(ts.tolist(), weights.tolist(), strict=True):
             game.move(game.direction, t)
             self._loss(weight)
-        return game.dots(game.network.gradient()) * np.array(game.factors, np.float64)
+        return np.asarray(game.dots(game.network.gradient()) * game.factors)
 
     def cosines(self) -> Vector:
         """Of each update with the sum of all."""
         game = self._game
         length = math.hypot(*(float(np.linalg.norm(part)) for part in game.direction.values()))
-        return game.dots(game.direction) / [update.norm * length or 1.0 for update in game.updates]
+        lengths = np.array([update.norm * length or 1.0 for update in game.updates])
+        return np.asarray(game.dots(game.direction) / lengths)
 
     @torch.no_grad()
     def _gain_along(self, direction: Tensors) -> float:
