@@ -50,7 +50,11 @@ POISONS = (
     "scale",
     "label-noise",
 )
-"""The strategies that a server without a committee is compared on."""
+COMPARED = [
+    *((name, 8) for name in POISONS),
+    *((name, 4) for name in ("sign-flip", "alie", "backdoor")),
+]
+"""What a server without a committee is compared on."""
 ROBUST = ("median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping")
 TRYOUTS = ("sign-flip", "alie")
 NOISE_LEVELS = [round(0.8 * peer / (PEERS - 1), 3) for peer in range(PEERS)]
@@ -200,14 +204,13 @@ def servers(bench, seed, best):
     for server in ROBUST:
         runs = [Run(seed, name, 8, server=server) for name in TRYOUTS]
         row(f"`{server}`", *(f"{accuracy(bench.report(run)):.1f}%" for run in runs))
-    columns = [(hostile, server) for hostile in HOSTILE for server in ("", "mean", best)]
-    names = {"": "fedledger", "mean": "FedAvg", best: f"`{best}`"}
-    row("Accuracy", *(f"{hostile}: {names[server]}" for hostile, server in columns), heading=True)
-    for name in POISONS:
-        reports = [bench.report(Run(seed, name, k, server=server)) for k, server in columns]
-        row(f"`{name}`", *(f"{accuracy(report):.1f}%" for report in reports))
+    row("Accuracy", "Hostile", "fedledger", "FedAvg", f"`{best}`", heading=True)
+    for name, hostile in COMPARED:
+        runs = (Run(seed, name, hostile, server=server) for server in ("", "mean", best))
+        reports = list(map(bench.report, runs))
+        row(f"`{name}`", hostile, *(f"{accuracy(report):.1f}%" for report in reports))
         if name == "backdoor":
-            row("… works on", *(f"{backdoor(report):.1f}%" for report in reports))
+            row("… works on", hostile, *(f"{backdoor(report):.1f}%" for report in reports))
 
 
 def runs_of(seed):
@@ -232,8 +235,7 @@ def main(seeds, rounds, folder):
     best = max(ROBUST, key=lambda s: sum(accuracy(bench.report(run)) for run in tryouts[s]))
     bench.run_all(
         Run(first, name, hostile, server=server)
-        for hostile in HOSTILE[::-1]
-        for name in POISONS
+        for name, hostile in COMPARED
         for server in ("mean", best)
     )
     for hostile in HOSTILE:
