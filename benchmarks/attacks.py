@@ -38,21 +38,9 @@ USELESS = (
 )
 GREEDY = ("on-off", "overfit", "withhold", "lie", "lie:0", "lazy")
 OTHERS = ("backdoor", "scale", "label-noise", "no-reveal", "false-attest")
-POISONS = (
-    "sign-flip",
-    "label-flip",
-    "noise",
-    "alie",
-    "ipm",
-    "replay:0.5",
-    "on-off",
-    "backdoor",
-    "scale",
-    "label-noise",
-)
 COMPARED = [
-    *((name, 8) for name in POISONS),
-    *((name, 4) for name in ("sign-flip", "alie", "backdoor")),
+    *((name, hostile) for name in ("sign-flip", "alie", "backdoor") for hostile in HOSTILE),
+    *((name, 8) for name in ("label-flip", "noise", "ipm", "scale")),
 ]
 """What a server without a committee is compared on."""
 ROBUST = ("median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping")

@@ -94,7 +94,7 @@ def serving(run):
     line = [FEDLEDGER, "serve", "--dir", run, "--port", str(port)]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"Dashboard: (http\S+)/", server.stderr.readline())[1]
+            yield re.search(r"(http\S+)/docs", server.stderr.readline())[1]
         finally:
             server.kill()
 

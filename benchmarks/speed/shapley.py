@@ -124,5 +124,5 @@ def compare(round_, peers, targets, seed):
                 break
             budget = min(budget * 3 // 2, MOST_EVALUATIONS)
         ratio = seconds / quickest
-        against = judged(f"{'' if matched else 'over '}{ratio:.0f}×", ratio >= target)
+        against = judged(f"{'' if matched else 'over '}{ratio:.1f}×", ratio >= target)
         row(peers, name, budget, f"{error(values):.2%}", f"{seconds:.2f} s", against, f"{target}×")
