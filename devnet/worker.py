@@ -140,16 +140,11 @@ class Worker:
         gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
             vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
-            settings, journal = (
-                vault.charter.settings,
-                Journal(journal_folder(folder, role.name), durable=False),
-            )
+            settings = vault.charter.settings
+            journal = Journal(journal_folder(folder, role.name), durable=False)
             learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)
-            means = (
-                role.key,
-                follower,
-                Workshop(vault, journal, learner, compute, invitation.password),
-            )
+            workshop = Workshop(vault, journal, learner, compute, invitation.password)
+            means = (role.key, follower, workshop)
             conduct = role.cheat(*means, gangs[role.behaviour]) if role.cheat else Conduct(*means)
             listener = listen(self.host, 0)
             peers.append(Peer(conduct, Endpoint(url_of(listener, "ws"), listener)))

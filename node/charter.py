@@ -11,7 +11,6 @@ from node.choices import SERVER_OPTIMIZERS, is_own
 from node.errors import ConfigError, TaskError
 from node.learning.adaptive import Adaptive
 from node.learning.aggregate import Recipe
-from node.learning.compression import Layout, layout_of
 from node.learning.schema import Schema
 from node.learning.task import Task, task_files
 from node.settings import Settings
@@ -65,10 +64,6 @@ class Charter(BaseModel):
                     f"{name!r} {state if name in files else 'is missing'}; "
                     "get an exact copy of the task folder from the owner"
                 )
-
-    @property
-    def layout(self) -> Layout:
-        return layout_of(self.settings)
 
     @property
     def adaptive(self) -> Adaptive | None:

@@ -86,9 +86,8 @@ class Collector:
             held = _Held(record, await vault.read_model(fetch, record))
             await self._check(record, held.model)
         if whole and held.state is None:
-            anyone = SystemRandom().sample(
-                record.attesters, len(record.attesters)
-            )  # To spread the load.
+            # In an order of each seat's own, which spreads the load.
+            anyone = SystemRandom().sample(record.attesters, len(record.attesters))
             fetch = self._from(lambda: anyone, direct=True)
             state = await vault.read_state(fetch, record, held.model)
             await asyncio.to_thread(check_moments, state)

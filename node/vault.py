@@ -9,6 +9,7 @@ from node.errors import ConfigError
 from node.learning import codec
 from node.learning.aggregate import aggregate
 from node.learning.codec import Model, State, Update
+from node.learning.compression import layout_of
 from node.learning.memory import most_bytes, recall, remember
 from node.learning.schema import Readable, digest
 from node.learning.task import Task
@@ -33,7 +34,7 @@ class Vault:
         self.store = store
         self.task: Task | None = None
         """Needed only if the aggregator is the task's own."""
-        self._layout = self.charter.layout
+        self._layout = layout_of(self.charter.settings)
         self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
         self.has_key = key is not None
         self._key = key or b""
