@@ -11,6 +11,7 @@ import torch
 from devnet.misbehave import Behaviour
 from devnet.misbehave.cheat import Cheat, cheat_type
 from devnet.options import Options
+from devnet.pace import Pace, deal_paces
 from devnet.partition import Partition
 from node.errors import DataError
 from node.keys import Key
@@ -32,6 +33,7 @@ class Role:
     cheat: type[Cheat] | None
     holdings: Holdings
     weight: int
+    pace: Pace
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Cast:
                 parts = partition.deal(len(whole), classes, options.peer_count, options.seed)
                 sources = [whole.take(part) for part in parts]
         scale = min(MAX_WEIGHT / max(*map(len, sources), 1), 1)
-        roles = []
+        roles, paces = [], deal_paces(options, settings, [*map(len, sources)])
         for index, (samples, behaviour) in enumerate(zip(sources, options.behaviours, strict=True)):
             name = f"peer-{index}"
             try:
@@ -72,9 +74,8 @@ class Cast:
             except DataError as error:
                 raise DataError(f"{paths[index]}, less its test data: {error}") from None
             weight = max(int(len(samples) * scale), 1)
-            roles.append(
-                Role(name, options.key(name), behaviour, cheat_type(behaviour), holdings, weight)
-            )
+            key, cheat = options.key(name), cheat_type(behaviour)
+            roles.append(Role(name, key, behaviour, cheat, holdings, weight, paces[index]))
         return cls(roles, test, settings)
 
     def fingerprint(self) -> str:

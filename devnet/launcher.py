@@ -99,7 +99,8 @@ class Launcher:
             follower = await self._found(home, rpc, draft)
             locator = follower.locator.amended(rpc=url)
             invitation = Invitation(locator, self._blob_key, secrets.token_hex())
-            observer = self._observer = Observer(follower, home, self._progress)
+            paces = [role.pace for role in cast.roles]
+            observer = self._observer = Observer(follower, home, self._progress, paces)
 
             async def rounds() -> None:
                 try:
@@ -160,6 +161,8 @@ class Launcher:
                 "peers": options.peer_count,
                 "partition": None if len(options.data) > 1 else options.partition or "iid",
                 "misbehave": options.misbehave,
+                "speeds": options.speeds,
+                "availability": options.availability,
                 "seed": options.seed,
                 **self._cast.settings.model_dump(mode="json"),
             },

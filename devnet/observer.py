@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Protocol
 
+from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
 from devnet.worker import Absent, News, Traffic
 from node.chain.follower import Follower
@@ -28,12 +30,15 @@ class Progress(Protocol):
 
 
 class Observer:
-    def __init__(self, follower: Follower, home: Home, progress: Progress) -> None:
+    def __init__(
+        self, follower: Follower, home: Home, progress: Progress, paces: Sequence[Pace]
+    ) -> None:
+        self._paces = paces
         self._follower, self._home, self._progress = follower, home, progress
         self._seen = Observations()
         self._traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
-        self._absent: set[tuple[str, int | None]] = set()
+        self._absent: set[Absent] = set()
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
 
@@ -69,7 +74,7 @@ class Observer:
             self._news.clear()
             ledger = follower.ledger
             stage = (ledger.attempt, ledger.phase)
-            gone = {who for who, attempt in self._absent if attempt in (None, ledger.attempt)}
+            gone = {one.address for one in self._absent if one[1:] in (stage, (None, None))}
             if ledger.due and {*ledger.addresses(ledger.due)} <= gone and stage != skipped:
                 skipped = stage
                 await follower.rpc(
@@ -104,6 +109,7 @@ class Observer:
                 seconds=round(
                     self._boundaries[round_.number] - self._boundaries[round_.number - 1], 3
                 ),
+                simulated_seconds=round(simulated_seconds(ledger, round_, self._paces), 3),
                 gas=await self._gas(round_),
                 updates=len(round_.manifests),
                 accepted=len(round_.accepted),

@@ -33,6 +33,8 @@ class Options:
     ray: str | None = None
     device: str | None = None
     mixed_precision: bool = False
+    speeds: float | None = None
+    availability: float = 1.0
 
     @property
     def peer_count(self) -> int:
@@ -50,6 +52,10 @@ class Options:
                 "drop --peers and --partition, or give one --data to split"
             )
         Partition.parse(self.partition or "iid")
+        if self.speeds is not None and not 1 <= self.speeds <= 1e6:
+            raise ConfigError("--speeds is the fastest peer's speed over the slowest's: 1 to 1e6")
+        if not 0 <= self.availability <= 1:
+            raise ConfigError("--availability is the lowest share of rounds attended: 0 to 1")
         everyone = {"min_members": len(self.behaviours)}
         settings = load_settings(find_task(self.task), {**self.overrides, **everyone})
         if self.ray and {split(method)[0] for method in settings.methods} & PERSONAL_METHODS:

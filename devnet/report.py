@@ -13,6 +13,8 @@ class RoundResult(BaseModel):
     """The task's metric on test data that no peer sees."""
     loss: float | None
     seconds: float
+    simulated_seconds: float | None = None
+    """The wait for the slowest trainer, at the peers' simulated speeds."""
     gas: int
     """Of all transactions to the federation in this round, void attempts included."""
     updates: int

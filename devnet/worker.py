@@ -19,6 +19,7 @@ from devnet.misbehave import Behaviour
 from devnet.misbehave.cheat import Gang
 from devnet.misbehave.crash import CrashError
 from devnet.options import Options
+from devnet.pace import PacedPeer
 from node.chain.follower import Follower
 from node.chain.ledger import Phase
 from node.chain.rpc import Rpc
@@ -50,7 +51,8 @@ class Invitation(NamedTuple):
 class Absent(NamedTuple):
     address: str
     attempt: int | None = None
-    """The one that it will not reveal in; None if it is gone for good."""
+    """With `phase`, in which it will not act; None if it is gone for good."""
+    phase: Phase | None = None
 
 
 class Traffic(NamedTuple):
@@ -136,25 +138,29 @@ class Worker:
         ledger, pooled = follower.ledger, set[Cid]()
         charter, first = pool.get(ledger.charter), ledger.models[0].cid
         invite = [first, *Manifest.decode(pool.get(first)).shards]
-        compute, peers = ThreadPoolExecutor(1), []
+        compute, peers = ThreadPoolExecutor(1), list[Peer]()
         gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
             vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
             settings = vault.charter.settings
             journal = Journal(journal_folder(folder, role.name), durable=False)
             learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)
-            workshop = Workshop(vault, journal, learner, compute, invitation.password)
+            workshop = Workshop(
+                vault, journal, learner, compute, invitation.password, role.pace.seconds
+            )
             means = (role.key, follower, workshop)
             conduct = role.cheat(*means, gangs[role.behaviour]) if role.cheat else Conduct(*means)
             listener = listen(self.host, 0)
-            peers.append(Peer(conduct, Endpoint(url_of(listener, "ws"), listener)))
+            endpoint = Endpoint(url_of(listener, "ws"), listener)
+            peers.append(PacedPeer(conduct, endpoint, role.pace, self._walk_out))
         return peers
 
     def _gang(self, behaviour: Behaviour) -> Gang:
         friends = {role.key.address for role in self.everyone if role.behaviour == behaviour}
-        return Gang(
-            behaviour.name, friends, behaviour.strength, lambda *who: self.tell(Absent(*who))
-        )
+        return Gang(behaviour.name, friends, behaviour.strength, self._walk_out)
+
+    def _walk_out(self, address: str, attempt: int, phase: Phase) -> None:
+        self.tell(Absent(address, attempt, phase))
 
     async def _run(self, peer: Peer) -> None:
         member, log = peer.membership.member, logging.getLogger(__name__)

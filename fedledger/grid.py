@@ -30,6 +30,8 @@ class _Devnet(BaseModel):
     peers: Annotated[int, Field(ge=2, le=1024)] | None = None
     partition: str | None = None
     misbehave: str = ""
+    speeds: float | None = None
+    availability: float = 1.0
 
 
 class Cell(NamedTuple):
@@ -88,8 +90,9 @@ def _prepare(keys: dict[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
     own = _Devnet.model_validate(keys)
     task = str(find_task(own.task if is_built_in(own.task) else folder / own.task))
     data = [folder / path for path in ([own.data] if isinstance(own.data, str) else own.data)]
-    given = (own.peers, own.partition, own.misbehave)
-    settings = Options(folder, task, data, *given, own.model_extra or {}).checked_settings()
+    given = own.model_dump(include=_Devnet.model_fields.keys() - {"task", "data"})
+    options = Options(folder, task, data, overrides=own.model_extra or {}, **given)
+    settings = options.checked_settings()
     files = [file for path in data for file in (sorted(path.rglob("*")) or [path])]
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     facts = (
@@ -99,8 +102,7 @@ def _prepare(keys: dict[str, Any], folder: Path) -> tuple[dict[str, Any], str]:
         given,
         settings.model_dump_json(),
     )
-    arguments = own.model_dump(include={"peers", "partition", "misbehave"})
-    arguments |= {"task": task, "data": data, "settings": own.model_extra}
+    arguments = given | {"task": task, "data": data, "settings": own.model_extra}
     return arguments, hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

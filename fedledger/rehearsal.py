@@ -18,6 +18,8 @@ def run_devnet(
     rounds: int | None = None,
     partition: str | None = None,
     misbehave: Mapping[str, int] | str | None = None,
+    speeds: float | None = None,
+    availability: float | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     dir: str | Path | None = None,
@@ -35,7 +37,7 @@ def run_devnet(
         *{"task": task, "peers": peers, "rounds": rounds, "partition": partition}.items(),
         *{"seed": seed, "dir": dir, "rpc": rpc, "ipfs": ipfs}.items(),
         *{"workers": workers, "ray": ray, "device": device}.items(),
-        ("misbehave", misbehave),
+        *{"misbehave": misbehave, "speeds": speeds, "availability": availability}.items(),
         *(("data", path) for path in ([data] if isinstance(data, str | Path) else data)),
         *(
             ("set", f"{key}={json.dumps(value, default=str)}")

@@ -16,8 +16,10 @@ from p2p.files import write_atomic
 _TITLES = {
     "accuracy": "Accuracy",
     "rounds_to_target": "Rounds to target",
+    "simulated_seconds_to_target": "Simulated seconds to target",
     "accuracy_mean": "Peers' accuracy",
     "worst_decile": "Worst decile",
+    "selection": "Jain's index",
     "pay_correlation": "Pay correlation",
 }
 
@@ -29,16 +31,19 @@ class Result(NamedTuple):
 
     def figures(self, target: float | None) -> dict[str, float | None]:
         rounds, fairness = self.report.rounds, self.report.fairness
-        reached = (
-            one.round
-            for one in rounds
-            if target is not None and one.accuracy is not None and one.accuracy >= target
-        )
         return {
             **rounds[-1].model_dump(include={"accuracy", "loss"}),
-            **({} if target is None else {"rounds_to_target": next(reached, None)}),
+            **({} if target is None else self._to_reach(target)),
             **(fairness.model_dump(exclude={"equal_opportunity"}) if fairness else {}),
         }
+
+    def _to_reach(self, target: float) -> dict[str, float | None]:
+        names, seconds = ("rounds_to_target", "simulated_seconds_to_target"), 0.0
+        for one in self.report.rounds:
+            seconds += one.simulated_seconds or 0
+            if one.accuracy is not None and one.accuracy >= target:
+                return dict(zip(names, (one.round, round(seconds, 3)), strict=True))
+        return dict.fromkeys(names)
 
 
 def write_results(results: Sequence[Result], target: float | None, folder: Path) -> None:
@@ -83,9 +88,9 @@ def _table(by_cell: Mapping[tuple[str, ...], list[Result]], target: float | None
 
 def _spread(values: Sequence[float | None], name: str) -> str:
     """Seeds without a value, such as those that never reach the target, are counted apart."""
-    known, digits = [v for v in values if v is not None], 1 if name == "rounds_to_target" else 3
+    known, digits = [v for v in values if v is not None], 1 if name.endswith("target") else 3
     if not known:
-        return "never" if name == "rounds_to_target" else "n/a"
+        return "never" if name.endswith("target") else "n/a"
     text = f"{fmean(known):.{digits}f}" + (f" ± {stdev(known):.{digits}f}" if known[1:] else "")
     return text if len(known) == len(values) else f"{text} ({len(known)} of {len(values)})"
 

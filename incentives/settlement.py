@@ -13,8 +13,9 @@ NEUTRAL = 5000
 TOLERATED = 3750
 """Above this, a member that has earned more than it owes is still accepted."""
 WHOLE = 10**9
-VERSION = 2
-"""Of the contract. Version 1 tolerated nobody, and paid the lower of the two scores."""
+VERSION = 3
+"""Of the contract. Version 1 tolerated nobody, and paid the lower of the two scores.
+Version 2 had no declarations and no slates."""
 
 
 class Standing(NamedTuple):

@@ -77,7 +77,7 @@ class Charter(BaseModel):
         beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
         own = task if is_own(settings.aggregator) else None
         rule = (settings.aggregator, settings.clip, settings.hostile_share)
-        return Recipe(beta, *rule, self.adaptive, own)
+        return Recipe(beta, *rule, self.adaptive, own, settings.learning_rate)
 
     def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
         """The task's model, checked against the charter. No code runs before its hash is right."""

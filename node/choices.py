@@ -75,18 +75,18 @@ METHODS = Kind(
 )
 AGGREGATORS = Kind(
     "node.learning.aggregators",
-    dict.fromkeys(
-        (
-            *("mean", "median", "trimmed-mean", "multi-krum", "geometric-median"),
-            *("centered-clipping", "cosine"),
-        )
-    ),
+    dict.fromkeys(("mean", "median", "trimmed-mean", "multi-krum", "geometric-median"))
+    | {"centered-clipping": None, "cosine": None, "q-ffl": 0.1},
 )
 SERVER_OPTIMIZERS = Kind(
     "node.learning.adaptive", {"nesterov": None, "fedadam": 0.01, "fedyogi": 0.01}, open=False
 )
 COMPRESSIONS = Kind(
     "node.learning.compression", {"int16": None, "int8": None, "top-k": 0.016}, open=False, most=1
+)
+SELECTORS = Kind(
+    "incentives.selectors",
+    {"random": None, "reputation": None, "power-of-choice": 3.0, "oort": 0.3, "fedcs": 60.0},
 )
 MEASURES = Kind(
     "node.learning.measures",

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import NamedTuple, TypeVar
@@ -9,8 +10,9 @@ from typing import NamedTuple, TypeVar
 from incentives.appeal import is_outvoted
 from incentives.scores import Mark, encode_scores
 from node.chain.contract import commitment
+from node.chain.declaration import Declaration
 from node.chain.follower import Follower
-from node.chain.ledger import Ledger, ModelRecord, Phase, Round
+from node.chain.ledger import Ledger, ModelRecord, Phase, Round, Slate
 from node.chain.membership import Membership
 from node.chain.sender import Sender
 from node.collector import Collector
@@ -18,7 +20,9 @@ from node.journal import Journal
 from node.keys import Key, OverlayIdentity
 from node.learning.codec import Model, State, Update
 from node.learning.learner import Learner
+from node.learning.trial import trial
 from node.learning.turn import Place
+from node.steering import slate_after
 from node.vault import Vault
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError, StoreError
@@ -38,6 +42,8 @@ class Workshop(NamedTuple):
     """One thread: torch's generators and the module are not to be shared."""
     password: str = ""
     """Needed besides a member's key to enter the overlay, since a devnet's keys are no secret."""
+    seconds: float | None = None
+    """What training takes on simulated hardware, in place of the clock's time."""
 
 
 class Conduct:
@@ -47,7 +53,7 @@ class Conduct:
 
     def __init__(self, key: Key, follower: Follower, workshop: Workshop) -> None:
         self._key, self.follower = key, follower
-        self.vault, self.journal, self.learner, self._executor, password = workshop
+        self.vault, self.journal, self.learner, self._executor, password, self._seconds = workshop
         self.vault.task = self.learner.task
         self.membership = Membership(follower, Sender(follower.rpc, key))
         identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}{password}")
@@ -71,6 +77,11 @@ class Conduct:
     def make_update(self, round_: Round, base: Model) -> bytes:
         return self.learner.update(base, self.batch_seed(round_), self.place(round_))
 
+    def make_declaration(self, base: Model, seconds: float | None) -> Declaration:
+        """Without a turn to go by, the time is estimated."""
+        seconds = self._seconds or seconds or trial(self.learner, base).training
+        return Declaration(self.learner.measure(base.tensors, metric=False)[0] or 0.0, seconds)
+
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:
@@ -85,17 +96,30 @@ class Conduct:
     def make_state(self, round_: Round, base: State, updates: Mapping[int, Update]) -> State:
         return self.vault.aggregate_round(self.ledger, round_, base, updates)
 
+    def make_slate(self, round_: Round) -> Slate:
+        return slate_after(self.ledger, round_, self.learner.settings, self.learner.task)
+
+    async def join(self, url: str) -> None:
+        if self.learner.settings.selects_by_declarations:
+            first = await self.vault.read_model(self.vault.stored, self.ledger.models[0])
+            await self._declare(first, None)
+        await self.membership.join(url, self.pledge(0, b""))
+
     async def train(self, round_: Round) -> None:
-        base = await self.collector.model(round_.base)
+        started, base = time.monotonic(), await self.collector.model(round_.base)
 
-        def train() -> Cid:
-            if (blob := self.journal.update(round_)) is None:
-                data = self.make_update(round_, base)
-                blob = self.vault.seal_update(self.ledger, round_, self.me, data)
-                self.journal.save_update(round_, blob)
-            return blob.root
+        def train() -> tuple[Cid, float | None]:
+            if (blob := self.journal.update(round_)) is not None:
+                return blob.root, None
+            blob = self.vault.seal_update(
+                self.ledger, round_, self.me, self.make_update(round_, base)
+            )
+            self.journal.save_update(round_, blob)
+            return blob.root, time.monotonic() - started
 
-        root = await self._compute(train)
+        root, seconds = await self._compute(train)
+        if self.learner.settings.declares:
+            await self._declare(base, seconds)
         await self.membership.act("submit", round_.attempt, root.digest)
         log.info("round %d: submitted update %s", round_.number, root)
 
@@ -153,7 +177,12 @@ class Conduct:
             return record
 
         record = await self._compute(combine)
-        await self.membership.act("attest", round_.attempt, record.cid.digest, record.digest)
+        attested = (round_.attempt, record.cid.digest, record.digest)
+        if self.ledger.steered:
+            slate = await self._compute(lambda: self.make_slate(round_))
+            await self.membership.act("attestAndName", *attested, slate.encode())
+        else:
+            await self.membership.act("attest", *attested)
         log.info("round %d: attested model %s", round_.number, record.cid)
         return None
 
@@ -175,6 +204,10 @@ class Conduct:
 
     def salt(self, attempt: int) -> bytes:
         return self._secret("salt", attempt)
+
+    async def _declare(self, base: Model, seconds: float | None) -> None:
+        declaration = await self._compute(lambda: self.make_declaration(base, seconds))
+        await self.membership.act("declare", *declaration.encode())
 
     async def _appeal(self, round_: Round, grounds: str) -> None:
         log.warning("round %d: appealing, because %s", round_.number, grounds)

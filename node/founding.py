@@ -87,5 +87,6 @@ class Draft:
             tuple(rules.values()),
             settings.pay == "weight",
             settings.trainers,
+            settings.steered,
         )
         return Locator(chain_id=rpc.chain_id, address=federation.address, block=block)

@@ -89,7 +89,7 @@ class Peer:
         pause = 0.5
         while self.duty() == duty:
             try:
-                await self._perform(duty.action)
+                await self.perform(duty.action)
                 if duty.action in (Action.FOLLOW, Action.FINISH):
                     await asyncio.Future()
                 continue
@@ -109,14 +109,14 @@ class Peer:
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_RETRY_SECONDS)
 
-    async def _perform(self, action: Action) -> None:
+    async def perform(self, action: Action) -> None:
         conduct = self._conduct
         if action is Action.REVEAL:
             await conduct.reveal(self.ledger.round)
         await conduct.publish()
         match action:
             case Action.JOIN:
-                await self.membership.join(self._endpoint.url, conduct.pledge(0, b""))
+                await conduct.join(self._endpoint.url)
             case Action.REPORT_BACK:
                 await self.membership.act("reportBack", self._endpoint.url)
             case Action.REVEAL_SEED:

@@ -1,23 +1,17 @@
 """What a member can check before it stakes anything."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from node.chain.ledger import Phase, Status
-from node.errors import ConfigError, TaskError
-from node.learning.codec import decode_update
-from node.learning.data import Holdings, Samples
+from node.errors import ConfigError
 from node.learning.learner import Learner
+from node.learning.trial import trial
 from node.peer import Peer
 from node.vault import Vault
-from p2p.errors import FedledgerError, MalformedError
+from p2p.errors import FedledgerError
 from p2p.mesh import probe
-
-SAMPLE_BATCHES = 4
 
 
 class Check(NamedTuple):
@@ -73,28 +67,9 @@ class Preflight:
         return f"reached {faults.count(None)} of {len(listening)} listening members"
 
     async def _training(self) -> str:
-        """Time a few batches and scale up. The first pass only warms the caches."""
-        vault, full = self._vault, self._learner
+        vault, settings = self._vault, self._learner.settings
         base = await vault.read_model(vault.stored, self._ledger.models[0])
-        settings, (train, holdout, shared) = full.settings, full.holdings
-
-        def few(samples: Samples) -> Samples:
-            return samples.take(np.arange(min(len(samples), SAMPLE_BATCHES * settings.batch_size)))
-
-        small = Holdings(few(train), few(holdout), few(shared) if shared else None)
-        learner = Learner(full.network, settings, small, full.mixed_precision)
-        for _ in range(2):
-            started = time.monotonic()
-            data = learner.update(base, 0)
-            training = (time.monotonic() - started) * len(train) / len(small.train)
-        try:
-            update = decode_update(vault.schema, base.tensors, data, learner.layout)
-        except MalformedError as error:
-            raise TaskError(f"training went wrong ({error}); check the data for NaN") from None
-        started = time.monotonic()
-        learner.score(base, [update], [1])
-        scored = len(small.holdout) + len(small.shared or ())
-        scoring = (time.monotonic() - started) * (len(holdout) + len(shared or ())) / scored
+        training, scoring = trial(self._learner, base)
         summary = (
             f"about {training:.2g} s to train, of {settings.submit_seconds} s allowed, and "
             f"{scoring:.2g} s to score, of {settings.score_seconds} s"

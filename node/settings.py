@@ -20,13 +20,23 @@ from pydantic import (
 )
 
 from incentives.draw import JUDGING_WORK
-from node.choices import AGGREGATORS, COMPRESSIONS, MEASURES, METHODS, SERVER_OPTIMIZERS, split
+from node.choices import (
+    AGGREGATORS,
+    COMPRESSIONS,
+    MEASURES,
+    METHODS,
+    SELECTORS,
+    SERVER_OPTIMIZERS,
+    split,
+)
 from node.errors import ConfigError
 
 FILE_NAME = "fedledger.toml"
 MAX_MEMBERS = 1024
 MAX_WEIGHT = 1_000_000
 MAX_EXACT_UPDATES = 12
+PAID_FLOOR = 0.2
+"""The default under selectors that go by declarations, since only the floor's rounds are paid."""
 _YEAR = 365 * 86400
 
 Screen = Literal["stale", "twin", "memorised", "foreign"]
@@ -98,6 +108,8 @@ class Settings(BaseModel):
     rounds: int = Field(10, ge=1, le=1_000_000)
     min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
     trainers: int = _off(0, ge=0, le=MAX_MEMBERS)
+    selector: Annotated[str, AfterValidator(SELECTORS.check)] = _off("random")
+    participation_floor: float = _off(0.0, ge=0, le=1)
     committee: int = Field(5, ge=3, le=15)
     round_reward: Decimal = Field(Decimal(1000), gt=0)
     stake: Decimal = Field(Decimal(3000), gt=0)
@@ -121,8 +133,30 @@ class Settings(BaseModel):
             for key, value in NEEDS[choice][0].items()
         ]
 
+    @property
+    def steered(self) -> bool:
+        """Whether seats name the trainers, in place of the contract's draw."""
+        return self.selector != "random" or self.participation_floor > 0
+
+    @property
+    def selects_by_declarations(self) -> bool:
+        return self.selector not in ("random", "reputation")
+
+    @property
+    def declares(self) -> bool:
+        return self.selects_by_declarations or split(self.aggregator)[0] == "q-ffl"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.steered and not self.trainers:
+            raise ValueError(
+                "a selector or participation_floor needs trainers: how many train a round"
+            )
+        if self.epsilon and self.declares:
+            chosen = self.selector if self.selects_by_declarations else self.aggregator
+            raise ValueError(
+                f"epsilon rules out {chosen}, for which members publish their loss and speed"
+            )
         if not self.round_reward < self.penalty <= self.stake:
             raise ValueError(
                 "round_reward < penalty <= stake must hold, so that withholding a reveal "
@@ -180,7 +214,9 @@ def _with_needs(given: dict[str, object]) -> Settings:
         if key in given and getattr(asked, key) != value:
             wanted = json.dumps(value)
             raise ConfigError(f"{choice} needs {key} = {wanted}, because {reason}")
-    return Settings.model_validate(given | {key: value for _, key, value, _ in asked.needs})
+    implied = {key: value for _, key, value, _ in asked.needs}
+    floor = {"participation_floor": PAID_FLOOR} if asked.selects_by_declarations else {}
+    return Settings.model_validate(floor | given | implied)
 
 
 def _expanded(given: Mapping[str, object]) -> dict[str, object]:

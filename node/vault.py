@@ -33,7 +33,7 @@ class Vault:
         self.schema = self.charter.model
         self.store = store
         self.task: Task | None = None
-        """Needed only if the aggregator is the task's own."""
+        """Needed only if the aggregator or the selector is the task's own."""
         self._layout = layout_of(self.charter.settings)
         self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
         self.has_key = key is not None
@@ -60,10 +60,9 @@ class Vault:
     ) -> State:
         """What an honest seat attests, given the round's valid updates."""
         schema, settings, accepted = self.schema, self.charter.settings, round_.accepted
-        chosen, recipe = (
-            [updates[author] for author in accepted],
-            self.charter.recipe(round_.number, self.task),
-        )
+        chosen = [updates[author] for author in accepted]
+        losses = [round_.losses.get(author, 0.0) for author in accepted]
+        recipe = self.charter.recipe(round_.number, self.task)._replace(losses=losses)
         state = aggregate(schema, base, chosen, ledger.weights(accepted), recipe)
         if "stale" not in settings.screens:
             return state

@@ -61,10 +61,11 @@ class Script:
         if silent:
             await self.time_out()
 
-    async def attest(self, root, digest):
+    async def attest(self, root, digest, slate=None):
         attempt = self.ledger.attempt
+        function, *named = ("attestAndName", slate.encode()) if slate else ("attest",)
         while self.ledger.attempt == attempt and self.ledger.due:
-            await self.call(min(self.ledger.due), "attest", attempt, root, digest)
+            await self.call(min(self.ledger.due), function, attempt, root, digest, *named)
 
     async def time_out(self):
         await self.follower.rpc("evm_increaseTime", 4000)

@@ -23,6 +23,7 @@ def schema_of(*specs):
     return Schema(tensors=[TensorSpec(name=n, dtype=d, shape=s, role=r) for n, d, s, r in specs])
 
 
+CHOICES = [AGGREGATORS.check(name) for name in AGGREGATORS.strengths]
 PAIR = schema_of(("w", "float32", (2,), "parameter"))
 MIXED = schema_of(
     ("a", "float32", (70_000,), "parameter"),
@@ -103,7 +104,7 @@ def test_the_documented_steps_in_plain_python_give_the_same_bits():
     assert model.tensors["a"].tobytes() == struct.pack("<70000f", *expected)
 
 
-@pytest.mark.parametrize("aggregator", AGGREGATORS.strengths)
+@pytest.mark.parametrize("aggregator", CHOICES)
 def test_the_bits_depend_on_neither_order_nor_threads(aggregator):
     prints = set()
     for threads, order in ((1, range(7)), (2, [6, 2, 4, 0, 1, 5, 3])):
@@ -114,7 +115,7 @@ def test_the_bits_depend_on_neither_order_nor_threads(aggregator):
                 state,
                 [updates[n] for n in order],
                 [n + 1 for n in order],
-                Recipe(0.6, aggregator, True, 0.3),
+                Recipe(0.6, aggregator, True, 0.3, losses=[n / 3 for n in order]),
             )
         prints.add(fingerprint(result))
     assert len(prints) == 1
@@ -141,7 +142,7 @@ def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     check_moments(State(model, momentum))
 
 
-@pytest.mark.parametrize("aggregator", AGGREGATORS.strengths)
+@pytest.mark.parametrize("aggregator", CHOICES)
 @given(st.lists(entries, min_size=1, max_size=9), st.booleans(), st.floats(0, 0.49))
 def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, hostile):
     state = first_model(PAIR, {"w": np.zeros(2, np.float32)})
@@ -153,7 +154,7 @@ def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, h
         state = after
 
 
-@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.strengths.keys() - {"cosine"}))
+@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.strengths.keys() - {"cosine", "q-ffl"}))
 def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
     stored = json.loads((ROOT / "tests" / "stored" / "aggregates.json").read_text())
     schema = schema_of(("w", "float32", (len(stored["previous"]),), "parameter"))

@@ -254,6 +254,22 @@ def test_the_cosine_aggregator_drops_what_opposes_the_mean():
     np.testing.assert_allclose(flat(moved)[:2], [8 / 9, 1 / 9], atol=1e-6)
 
 
+def test_q_ffl_is_q_fedavg_and_bounds_a_false_loss():
+    random, q, rate = np.random.default_rng(0), 2.0, 0.5
+    zero = {spec.name: np.zeros(spec.shape, np.float32) for spec in PAIR.tensors}
+    trained = [{n: random.normal(0, 0.1, z.shape) for n, z in zero.items()} for _ in range(3)]
+    updates = [decode_update(PAIR, zero, encode_update(PAIR, zero, one)) for one in trained]
+
+    def step(losses):
+        recipe = Recipe(0.0, f"q-ffl:{q}", False, rate=rate, losses=losses)
+        return flat(aggregate(PAIR, first_model(PAIR, zero), updates, [1] * 3, recipe)[0].tensors)
+
+    losses, gradients = np.array([0.5, 1, 2]), -np.array([*map(flat, trained)]) / rate
+    h = q * losses ** (q - 1) * (gradients**2).sum(axis=1) + losses**q / rate
+    np.testing.assert_allclose(step([*losses]), -(losses**q @ gradients) / h.sum(), atol=1e-5)
+    np.testing.assert_array_equal(step([0.5, 1, 1e30]), step([0.5, 1, 10]))
+
+
 @given(st.lists(st.integers(-999, 999), min_size=10, max_size=10), st.integers(1, 10))
 def test_top_k_sends_the_largest_changes_and_int8_is_within_half_a_level(change, count):
     zero, change = tensors([0] * 10), np.array(change, np.float32)
@@ -369,6 +385,9 @@ def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
         ({"methods": ["fedrep"], "pay": "shapley"}, 'fedrep needs pay = "weight"'),
         ({"epsilon": 8, "label_prior": True}, "epsilon needs label_prior = false"),
         ({"epsilon": 8, "methods": "fedprox"}, "private data outside DP-SGD"),
+        ({"selector": "oort"}, "needs trainers"),
+        ({"selector": "fedcs", "trainers": 2, "epsilon": 8}, "epsilon rules out fedcs"),
+        ({"aggregator": "q-ffl", "epsilon": 8}, "epsilon rules out q-ffl"),
         ({"methods": "fedprocks"}, "choose from fedprox"),
         ({"methods": "fednova:2"}, "takes no strength"),
         ({"compression": "top-k:2"}, "at most 1"),
@@ -416,6 +435,20 @@ def test_methods_run_through_the_protocol_and_stay_auditable(tmp_path, chosen):
             if "task:" in chosen.get("aggregator", ""):
                 report = await audit(script.follower, script.vault.store, Brief(brief.key))
                 assert (report.result, report.checked["aggregates"]) == ("unchecked", 0)
+
+    asyncio.run(scenario())
+
+
+def test_fedbn_runs_through_the_protocol(tmp_path):
+    async def scenario():
+        async with scripted(tmp_path, [1] * 3, NORMED, rounds=2, methods="fedbn") as script:
+            ledger, vault = script.ledger, script.vault
+            await run_until(script, make_peers(script, [Learner] * 3), lambda: ledger.ending == 0)
+            first, last = [await vault.read_model(vault.stored, ledger.models[n]) for n in (0, 2)]
+            moved = {n for n in first.tensors if (first.tensors[n] != last.tensors[n]).any()}
+            assert moved - {"0.bias"} == {"0.weight", "3.weight", "3.bias"}  # BatchNorm cancels it.
+            report = await audit(script.follower, vault.store, Brief(script.home.key()))
+            assert (report.result, report.checked["aggregates"]) == ("verified", 2)
 
     asyncio.run(scenario())
 

@@ -19,7 +19,7 @@ contract Federation is IFederation {
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
 
-    uint16 private constant VERSION = 2;
+    uint16 private constant VERSION = 3;
     uint256 private constant MAX_WEIGHT = 1_000_000;
     uint256 private constant MAX_SEATS = 15;
     uint256 private constant JUDGING_WORK = 6000;
@@ -36,6 +36,7 @@ contract Federation is IFederation {
     IERC20 private immutable TOKEN;
     bool private immutable ALWAYS_BY_WEIGHT;
     uint16 private immutable TRAINERS;
+    bool private immutable STEERED;
 
     Clock private _clock;
     Rules private _rules;
@@ -60,13 +61,17 @@ contract Federation is IFederation {
     mapping(uint256 => bytes32) private _pledges;
     /// @dev The model and digest on which all seats so far agree, while one may still appeal.
     bytes32[2] private _proposed;
+    /// @dev The slate that goes with them, and whether the last settled one left this round unpaid.
+    Slate private _slate;
+    bool private _unpaid;
     Scores.Sheet[31] private _sheets;
     uint256[256] private _outcomes;
     mapping(bytes32 proposal => uint256[4]) private _revertVotes;
 
     /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
     /// @param byWeight Accept every valid update, and pay by weight.
-    /// @param trainers How many members are drawn to train in a round; 0 for all.
+    /// @param trainers How many members train in a round; 0 for all.
+    /// @param steered Each round's attesters name the next trainers, in place of a draw.
     constructor(
         IERC20 token,
         bytes32 charter,
@@ -74,9 +79,10 @@ contract Federation is IFederation {
         bytes32 digest_,
         Rules memory rules,
         bool byWeight,
-        uint16 trainers
+        uint16 trainers,
+        bool steered
     ) {
-        (ALWAYS_BY_WEIGHT, TRAINERS) = (byWeight, trainers);
+        (ALWAYS_BY_WEIGHT, TRAINERS, STEERED) = (byWeight, trainers, steered);
         uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
             + rules.revealSeconds + rules.attestSeconds;
         require(
@@ -86,7 +92,7 @@ contract Federation is IFederation {
                 && rules.roundReward < rules.penalty && rules.penalty <= rules.stake
                 && uint256(rules.roundReward) * rules.rounds + uint256(rules.stake)
                         * Bitmap.CAPACITY <= type(uint96).max / 2
-                && rules.idleSeconds > longestRound,
+                && rules.idleSeconds > longestRound && (trainers != 0 || !steered),
             BadRules()
         );
         (OWNER, TOKEN, _rules, model, digest) = (msg.sender, token, rules, model_, digest_);
@@ -95,6 +101,10 @@ contract Federation is IFederation {
         emit Created(VERSION, msg.sender, address(token), charter, model_, digest_, rules);
         _count();
         emit Configured(byWeight, trainers);
+        if (steered) {
+            _count();
+            emit Steered();
+        }
     }
 
     // The owner
@@ -162,6 +172,14 @@ contract Federation is IFederation {
         _activate(id, url);
         _count();
         emit ReportedBack(id, url);
+    }
+
+    /// @notice A member's own word on its loss and on the seconds it takes to train, as float32s.
+    /// The contract only records it, for selectors and aggregators to read.
+    function declare(bytes4 loss, bytes4 duration) external {
+        _requireNotEnded();
+        _count();
+        emit Declared(_idOf(msg.sender), loss, duration);
     }
 
     /// @notice Returns the stake. Only a commitment still to be revealed can hold it back.
@@ -260,20 +278,16 @@ contract Federation is IFederation {
     /// @notice While an appeal is possible, every seat is heard, and any that differs appeals.
     /// Otherwise the first majority settles the round.
     function attest(uint32 attempt, bytes32 model_, bytes32 digest_) external {
-        uint16 id = _act(Phase.Attest, attempt);
-        bool isFirst = _clock.acted == 0;
-        uint256 seat = _takeSeat(id);
-        emit Attested(id, model_, digest_);
-        if (_appealSeats() == 0) {
-            _pledges[seat] = keccak256(abi.encode(model_, digest_));
-            if (_isMajority(_agreeing(_pledges[seat]))) return _settle(model_, digest_);
-        } else if (isFirst) {
-            _proposed = [model_, digest_];
-        } else if (_proposed[0] != model_ || _proposed[1] != digest_) {
-            _count();
-            return _appeal(id);
-        }
-        if (_isComplete()) _close();
+        require(!STEERED, WrongSlate());
+        _attest(attempt, model_, digest_, Slate({trainers: [uint256(0), 0, 0, 0], unpaid: false}));
+    }
+
+    /// @notice As `attest`, under a selector. Seats must agree on the slate too.
+    function attestAndName(uint32 attempt, bytes32 model_, bytes32 digest_, Slate calldata slate)
+        external
+    {
+        require(STEERED && Bitmap.size(slate.trainers) <= TRAINERS, WrongSlate());
+        _attest(attempt, model_, digest_, slate);
     }
 
     /// @notice In place of attesting, has a larger committee score the same updates. Once a round.
@@ -357,7 +371,7 @@ contract Federation is IFederation {
         if (_clock.waiting != 0) _markAbsentees(phase);
         if (phase == Phase.Seed) {
             _clock.round = 1;
-            _draw();
+            _draw(false);
         } else if (phase == Phase.Submit) {
             _openScoring();
         } else if (!_isMajority(Bitmap.count(_clock.acted))) {
@@ -377,6 +391,34 @@ contract Federation is IFederation {
         uint256[4] memory present = _seated(type(uint256).max, _active);
         if (_clock.updates == 0 || _clock.seats < 2 || !_isMajority(present.size())) _void();
         else _open(Phase.Score, _rules.scoreSeconds, present);
+    }
+
+    function _attest(uint32 attempt, bytes32 model_, bytes32 digest_, Slate memory slate) private {
+        uint16 id = _act(Phase.Attest, attempt);
+        bool isFirst = _clock.acted == 0;
+        uint256 seat = _takeSeat(id);
+        emit Attested(id, model_, digest_);
+        bytes32 named = STEERED ? _hash(slate) : bytes32(0);
+        if (_appealSeats() == 0) {
+            _pledges[seat] = keccak256(abi.encode(model_, digest_, named));
+            if (_isMajority(_agreeing(_pledges[seat]))) {
+                if (STEERED) _slate = slate;
+                return _settle(model_, digest_);
+            }
+        } else if (isFirst) {
+            _proposed = [model_, digest_];
+            if (STEERED) _slate = slate;
+        } else if (
+            _proposed[0] != model_ || _proposed[1] != digest_ || (STEERED && _hash(_slate) != named)
+        ) {
+            _count();
+            return _appeal(id);
+        }
+        if (_isComplete()) _close();
+    }
+
+    function _hash(Slate memory slate) private pure returns (bytes32) {
+        return keccak256(abi.encode(slate));
     }
 
     function _appeal(uint16 id) private {
@@ -431,7 +473,8 @@ contract Federation is IFederation {
         emit Drawn(_clock.round, attempt, drawn, _clock.byWeight);
     }
 
-    function _draw() private {
+    /// @param named Follow the slate. After a void attempt, chance decides: the slate may be to blame.
+    function _draw(bool named) private {
         uint256 eligible = _lottery.size;
         _clock.byWeight = ALWAYS_BY_WEIGHT || eligible < MIN_TO_OUTVOTE;
         _clock.updates = 0;
@@ -439,8 +482,9 @@ contract Federation is IFederation {
         uint256[4] memory trainers = _active.load(_profiles.length);
         if (TRAINERS != 0) {
             // From the frozen list, so that nobody can join or leave to steer the choice.
-            uint256[4] memory chosen =
-                Lottery.sample(_lottery.listed, _seed(_clock.attempt), TRAINERS);
+            uint256[4] memory chosen = named
+                ? _slate.trainers
+                : Lottery.sample(_lottery.listed, _seed(_clock.attempt), TRAINERS);
             for (uint256 word = 0; word < 4; ++word) {
                 trainers[word] &= chosen[word];
             }
@@ -471,24 +515,29 @@ contract Federation is IFederation {
 
     function _settle(bytes32 model_, bytes32 digest_) private {
         Payout[] memory payouts = new Payout[](_clock.updates);
-        (uint96 reward, uint96 left) = (_rules.roundReward, budget);
+        (uint96 reward, uint96 left) = (STEERED && _unpaid ? 0 : _rules.roundReward, budget);
         for (uint256 i = 0; i < payouts.length; ++i) {
             Settlement.pay(_members, _outcomes[i >> 2] >> ((i & 3) << 6), reward, payouts[i]);
             left -= payouts[i].reward;
         }
         (model, digest, budget, _clock.lastProgress) = (model_, digest_, left, _now());
+        if (STEERED) {
+            _unpaid = _slate.unpaid;
+            _count();
+            emit Named(_slate.trainers, _unpaid);
+        }
         _count();
         emit Settled(model_, digest_, payouts);
         if (_clock.round == _rules.rounds) return _end(Ending.RoundsDone);
-        if (left < reward) return _end(Ending.BudgetSpent);
+        if (left < _rules.roundReward) return _end(Ending.BudgetSpent);
         ++_clock.round;
-        _draw();
+        _draw(STEERED);
     }
 
     function _void() private {
         _count();
         emit Voided();
-        _draw();
+        _draw(false);
     }
 
     function _end(Ending reason) private {

@@ -4,8 +4,8 @@ pragma solidity ^0.8.28;
 /// @notice The types, events and errors of a federation.
 /// @dev Safety assumes that one seat of each committee is honest, as is a majority of the larger
 /// committee to which it can appeal, and that the token neither rebases nor charges fees. A
-/// captured round decides one model, at most one round's reward, and a quarter of the range of
-/// reputation.
+/// captured round decides one model, at most one round's reward, a quarter of the range of
+/// reputation and, under a selector, who trains next.
 /// Liveness assumes that a majority of seats acts before each deadline, and that someone calls
 /// `advance` when a deadline has passed. Getting tokens out assumes only the latter.
 interface IFederation {
@@ -94,6 +94,12 @@ interface IFederation {
         uint96 debt;
     }
 
+    /// @dev The seats' choice for the next round, where a selector steers it.
+    struct Slate {
+        uint256[4] trainers;
+        bool unpaid; // The choice rests on members' own word, so no tokens may follow from it.
+    }
+
     event Created(
         uint16 version,
         address owner,
@@ -104,6 +110,7 @@ interface IFederation {
         Rules rules
     );
     event Configured(bool byWeight, uint16 trainers);
+    event Steered();
     event Funded(uint96 amount);
     event Admitted(uint16 member, address account, uint32 weight, string name);
     event Joined(uint16 member, string url);
@@ -114,12 +121,14 @@ interface IFederation {
     event Claimed(uint16 member, uint96 amount);
     event Drawn(uint24 round, uint32 attempt, uint16[] committee, bool byWeight);
     event PhaseOpened(Phase phase, uint40 deadline, uint256[4] due);
+    event Declared(uint16 member, bytes4 loss, bytes4 duration);
     event Submitted(uint16 member, bytes32 manifest);
     event Committed(uint16 member, bytes32 commitment);
     event Revealed(uint16 member, bytes scores, bytes32 salt);
     event Judged(Verdict[] verdicts);
     event Attested(uint16 member, bytes32 model, bytes32 digest);
     event Appealed(uint16 member);
+    event Named(uint256[4] trainers, bool unpaid);
     event Settled(bytes32 model, bytes32 digest, Payout[] payouts);
     event Voided();
     event RevertVoted(uint16 member, bytes32 model, bytes32 digest);
@@ -144,5 +153,6 @@ interface IFederation {
     error WrongScoreCount(uint256 given, uint256 updates);
     error CommitmentMismatch(uint16 member);
     error NoAppeal();
+    error WrongSlate();
     error TooEarly(uint40 deadline);
 }

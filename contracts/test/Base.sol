@@ -30,6 +30,7 @@ abstract contract Base is IFederation {
 
     bool internal byWeight;
     uint16 internal trainers;
+    bool internal steered;
     FedToken internal token;
     Federation internal federation;
 
@@ -39,8 +40,9 @@ abstract contract Base is IFederation {
 
     function deploy(Rules memory rules) internal {
         token = new FedToken(SUPPLY);
-        federation =
-            new Federation(token, "charter", FIRST, "first digest", rules, byWeight, trainers);
+        federation = new Federation(
+            token, "charter", FIRST, "first digest", rules, byWeight, trainers, steered
+        );
         token.approve(address(federation), BUDGET);
         federation.fund(BUDGET);
     }
@@ -92,7 +94,9 @@ abstract contract Base is IFederation {
 
     function attest(uint256 i, bytes32 model) internal {
         uint32 now_ = attempt();
-        as_(i).attest(now_, model, ~model);
+        if (!steered) return as_(i).attest(now_, model, ~model);
+        uint256 word = 2 ** (trainers / 4) - 1;
+        as_(i).attestAndName(now_, model, ~model, Slate([word, word, word, word], true));
     }
 
     function commitAll(bytes memory scores) internal {

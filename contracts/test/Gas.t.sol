@@ -37,6 +37,11 @@ contract GasTest is Base {
         closeEveryPhase(666, 5);
     }
 
+    function test_smallestSteeredFederation() external {
+        (trainers, steered) = (5, true);
+        closeEveryPhase(5, 5);
+    }
+
     function test_mostMembersWithMostTrainers() external {
         trainers = 666;
         prepare(1024, 5);

@@ -24,12 +24,12 @@ contract MembershipTest is Base {
         Rules memory rules = defaults(2);
         rules.penalty = REWARD;
         VM.expectPartialRevert(BadRules.selector);
-        new Federation(token, 0, 0, 0, rules, false, 0);
+        new Federation(token, 0, 0, 0, rules, false, 0, false);
     }
 
     function test_feeOnTransferTokenIsRefused() external {
         FeeToken fee = new FeeToken();
-        federation = new Federation(fee, 0, 0, 0, defaults(2), false, 0);
+        federation = new Federation(fee, 0, 0, 0, defaults(2), false, 0, false);
         fee.approve(address(federation), BUDGET);
         VM.expectPartialRevert(TokenTakesFees.selector);
         federation.fund(BUDGET);

@@ -8,7 +8,7 @@ from node.errors import ConfigError
 
 CHEATS = (
     *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
-    *("alie", "ipm", "replay", "copy", "on-off", "overfit"),
+    *("alie", "ipm", "replay", "copy", "on-off", "overfit", "inflate"),
     *("withhold", "lie", "lazy", "no-reveal", "false-attest", "crash"),
 )
 """`sign-flip` is the class `SignFlip` in the module `sign_flip`."""

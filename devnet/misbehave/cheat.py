@@ -9,7 +9,7 @@ import numpy as np
 
 from devnet.misbehave import Behaviour
 from node.chain.follower import Follower
-from node.chain.ledger import Round
+from node.chain.ledger import Phase, Round
 from node.conduct import Conduct, Workshop
 from node.errors import ConfigError
 from node.keys import Key
@@ -26,8 +26,8 @@ class Gang:
     name: str
     addresses: Collection[str]
     strength: float | None
-    walk_out: Callable[[str, int], None]
-    """Tells the launcher that a peer will not act again in an attempt, so that nobody waits."""
+    walk_out: Callable[[str, int, Phase], None]
+    """Tells the launcher that a peer will not act in an attempt's phase, so that nobody waits."""
     present: list["Cheat"] = field(default_factory=list)
     """Those in this process."""
     pooled: dict[int, Array] = field(default_factory=dict)

@@ -3,10 +3,10 @@
 import asyncio
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.ledger import Phase, Round
 
 
 class NoReveal(Cheat):
     async def reveal(self, round_: Round) -> None:
-        self.gang.walk_out(self.membership.member.address, round_.attempt)
+        self.gang.walk_out(self.membership.member.address, round_.attempt, Phase.REVEAL)
         await asyncio.Future()

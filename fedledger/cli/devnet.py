@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     metavar="NAME[:STRENGTH]=COUNT,…",
     help=", ".join(CHEATS) + ".",
 )
+@click.option("--speeds", type=float, metavar="RATIO", help="Of the fastest peer to the slowest.")
+@click.option(
+    "--availability", default=1.0, metavar="SHARE", help="Of rounds, for the least present peer."
+)
 @common.set_option
 @click.option("--rpc", metavar="URL", help="Use a local development chain, such as anvil.")
 @common.ipfs_option

@@ -10,6 +10,9 @@ from node.audit.report import Report
 from node.chain.contract import commitment
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger, Round
+from node.learning.task import Task
+from node.settings import Settings
+from node.steering import slate_after
 
 MIN_TO_OUTVOTE = 4
 
@@ -29,6 +32,15 @@ def check_rounds(ledger: Ledger, report: Report) -> None:
         if record not in ledger.models:
             message = "the members reverted to a model that no round produced"
             report.add("discrepancy", message, record.round, record.cid)
+
+
+def check_slates(ledger: Ledger, settings: Settings, task: Task | None, report: Report) -> None:
+    for round_ in ledger.settled:
+        if round_.slate == slate_after(ledger, round_, settings, task):
+            report.checked["slates"] += 1
+        else:
+            message = f"its seats named other trainers, or pay, than {settings.selector} gives"
+            report.add("discrepancy", message, round_.number)
 
 
 async def check_balances(follower: Follower, report: Report) -> None:
@@ -60,7 +72,10 @@ def _check_committee(ledger: Ledger, round_: Round) -> Iterator[str]:
     )
     if (drawn, by_weight) != (list(round_.committee), round_.by_weight):
         yield "the committee is not the one that the seed draws"
-    if ledger.trainers and not round_.appeal_of:
+    if round_.named:
+        if not round_.named.trainers >= round_.manifests.keys():
+            yield "a member trained that the last round's seats did not name"
+    elif ledger.trainers and not round_.appeal_of:
         inverse = bytes(~byte & 0xFF for byte in seed)
         trainers = draw_trainers(
             round_.eligible,
@@ -84,8 +99,7 @@ def _check_pay(ledger: Ledger, round_: Round, standings: dict[int, Standing]) ->
         yield "the score sheets do not fit the submitted updates"
         return
     medians = median_scores(round_.authors, round_.scores, len(round_.committee))
-    reward = ledger.rules["roundReward"]
-    workings = settle(medians, standings, reward, round_.by_weight, ledger.version)
+    workings = settle(medians, standings, round_.reward, round_.by_weight, ledger.version)
     verdicts, payouts = [one.verdict for one in workings], [one.payout for one in workings]
     if verdicts != round_.verdicts:
         yield "the verdicts do not follow from the revealed scores"

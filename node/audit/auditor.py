@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from node.api.views import provenance_of
-from node.audit.arithmetic import check_balances, check_rounds
+from node.audit.arithmetic import check_balances, check_rounds, check_slates
 from node.audit.blobs import BlobAudit
 from node.audit.report import Report
 from node.chain.follower import Follower
@@ -60,18 +60,24 @@ async def check_record(
         return None
     settings = vault.charter.settings
     terms = (contract_rules(settings, decimals), settings.pay == "weight", settings.trainers)
-    if terms != (ledger.rules, ledger.pays_by_weight, ledger.trainers):
+    if (*terms, settings.steered) != (
+        ledger.rules,
+        ledger.pays_by_weight,
+        ledger.trainers,
+        ledger.steered,
+    ):
         report.add("discrepancy", "the contract's rules are not the charter's")
     if brief.model is not None:
         _identify(brief.model, vault.charter, ledger, report)
-    if is_own(settings.aggregator) and brief.key is not None:
-        if brief.task is None:
-            report.add(
-                "unchecked", "the aggregator is the task's own code; read it, and give --task"
-            )
-        else:
-            vault.charter.check_task(brief.task)
-            vault.task = Task(brief.task)
+    own = ["aggregator"] * (is_own(settings.aggregator) and brief.key is not None)
+    own += ["selector"] * is_own(settings.selector)
+    if own and brief.task is not None:
+        vault.charter.check_task(brief.task)
+        vault.task = Task(brief.task)
+    for kind in () if vault.task else own:
+        report.add("unchecked", f"the {kind} is the task's own code; read it, and give --task")
+    if settings.steered and (vault.task or "selector" not in own):
+        check_slates(ledger, settings, vault.task, report)
     scores = _score_audit(ledger, vault.charter, brief, report)
     await BlobAudit(ledger, vault, report, scores).run()
     if scores is not None:

@@ -19,6 +19,7 @@ _VERDICTS = {
 _CLAIMS = {
     "headers": "{} block headers lead to the head hash, and prove every event of the federation.",
     "committees": "{} committees are those that their seeds draw, and kept to their commitments.",
+    "slates": "{} choices of the next round's trainers are the selector's.",
     "payouts": "{} payouts, with reputation and debt, follow from the revealed scores.",
     "blobs": "{} stored updates and models hash to what the chain records.",
     "aggregates": "{} models are, bit for bit, the aggregate of their round's accepted updates.",
@@ -54,7 +55,7 @@ class Report(BaseModel):
     not_proved: list[str] = [
         "that hold-out scores were honest: the hold-outs never leave their members",
         "that a seat which reported an update as missing did not get it",
-        "what any member trained on",
+        "what any member trained on, or that a loss or speed which it declared is true",
         CONFIRM_HEAD,
     ]
 

@@ -15,8 +15,11 @@ from eth_utils.crypto import keccak
 
 ARTIFACTS = Path(__file__).parent / "artifacts"
 
-_CONSTRUCTOR_BYTES = 17 * 32
-_EARLIER_BUILDS = {"d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32}
+_CONSTRUCTOR_BYTES = 18 * 32
+_EARLIER_BUILDS = {
+    "d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32,
+    "55f331ad9651b67337a26fd9b52a2989d34c657c8537a2cd5befcbe899a1fbfc": 17 * 32,
+}
 """The SHA-256 of each earlier release's bytecode, with the size of its constructor's arguments,
 so that its runs stay auditable."""
 

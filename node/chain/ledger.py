@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from incentives.draw import appeal_seats
 from incentives.scores import Score, decode_scores
+from incentives.selectors import Candidate
 from incentives.settlement import NEUTRAL, VERSION, Payout, Standing, Verdict
+from node.chain.declaration import Declaration
 from node.errors import ChainError
 from p2p.cid import DAG_CBOR, RAW, Cid
 
@@ -52,6 +54,17 @@ class Entry(NamedTuple):
     round: int | None
     block: int
     transaction: str
+
+
+class Slate(NamedTuple):
+    """Whom a round's attesters name to train next."""
+
+    trainers: frozenset[int]
+    unpaid: bool
+
+    def encode(self) -> tuple[list[int], bool]:
+        bits = sum(1 << member for member in self.trainers)
+        return [bits >> 256 * index & (1 << 256) - 1 for index in range(4)], self.unpaid
 
 
 @dataclass
@@ -105,15 +118,26 @@ class Round:
     eligible: Sequence[int]
     entropy: int
     opened: Event
+    reward: int
+    """The most that it pays."""
     closed: Event | None = None
+    named: Slate | None = None
+    """The one that it follows; None where the contract drew the trainers."""
     trainers: Sequence[int] = ()
     manifests: dict[int, Cid] = field(default_factory=dict)
     reputations: dict[int, int] = field(default_factory=dict)
     """The authors', when they submitted."""
+    losses: dict[int, float] = field(default_factory=dict)
+    """What those who had declared one had last declared."""
     commitments: dict[int, bytes] = field(default_factory=dict)
     sheets: dict[int, bytes] = field(default_factory=dict)
     salts: dict[int, bytes] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
+    successors: Sequence[Candidate] = ()
+    """Under a selector: those who may train next, as they stood at the verdicts."""
+    seed: bytes = b""
+    """For the selector."""
+    slate: Slate | None = None
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
     payouts: list[Payout] = field(default_factory=list)
     standings: dict[int, Standing] = field(default_factory=dict)
@@ -174,6 +198,9 @@ class Ledger:
         self.pays_by_weight = False
         self.trainers = 0
         """How many are drawn to train in a round; 0 for all."""
+        self.steered = False
+        self.candidates: list[Candidate] = []
+        """By member, what selectors go by."""
         self.phase = Phase.SETUP
         self.ending: Ending | None = None
         self.deadline = 0
@@ -228,6 +255,7 @@ class Ledger:
             fields = event.fields
             member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
             self.members.append(member)
+            self.candidates.append(Candidate(member.id, member.weight))
             self.by_address[member.address] = member
             self.roster_changes += 1
         elif "member" in event.fields:
@@ -265,7 +293,12 @@ class Ledger:
                 member.claimed += fields["amount"]
             case "RevertVoted":
                 self.revert_voters.add(member.id)
+            case "Declared":
+                declared = Declaration.decode(fields["loss"], fields["duration"])
+                self._amend(member.id, **declared._asdict())
             case "Submitted":
+                if loss := self.candidates[member.id].loss:
+                    self.round.losses[member.id] = loss
                 self.round.manifests[member.id] = Cid(DAG_CBOR, fields["manifest"])
                 self.round.reputations[member.id] = member.reputation
                 member.submitted += 1
@@ -295,22 +328,23 @@ class Ledger:
             case "Refunded":
                 self.budget -= fields["amount"]
             case "Drawn":
-                drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
-                number, attempt = fields["round"], fields["attempt"]
-                round_ = Round(number, attempt, self.model, *drawn, event)
-                if self.attempts and self.round.appellant is not None:
-                    round_.appeal_of, round_.manifests = self.round, self.round.manifests
-                self.attempts.append(round_)
+                self._draw(event)
+            case "Steered":
+                self.steered = True
+            case "Named":
+                self.round.slate = Slate(frozenset(_listed(fields["trainers"])), fields["unpaid"])
             case "Configured":
                 self.pays_by_weight, self.trainers = fields["byWeight"], fields["trainers"]
             case "PhaseOpened":
                 self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
-                due = sum(word << 256 * index for index, word in enumerate(fields["due"]))
-                self.due = {member.id for member in self.members if due >> member.id & 1}
+                self.due = {*_listed(fields["due"])}
                 if self.phase is Phase.SUBMIT:
-                    self.round.trainers = sorted(self.due)
+                    self._call_up(sorted(self.due))
             case "Judged":
                 self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
+                if self.steered:
+                    self.round.successors = [self.candidates[member] for member in self._eligible]
+                    self.round.seed = self._entropy.to_bytes(32)
             case "Settled":
                 self._settle(event)
             case "Voided":
@@ -325,6 +359,29 @@ class Ledger:
                 self.phase, self.ending, self.due = Phase.ENDED, Ending(fields["reason"]), set()
                 if self.attempts and self.round.closed is None:
                     self.round.closed = event
+
+    def _draw(self, event: Event) -> None:
+        fields, slate = event.fields, self.settled[-1].slate if self.settled else None
+        drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
+        reward = 0 if slate and slate.unpaid else self.rules["roundReward"]
+        round_ = Round(fields["round"], fields["attempt"], self.model, *drawn, event, reward)
+        if self.attempts and (last := self.round).appellant is not None:
+            round_.appeal_of, round_.manifests, round_.losses = last, last.manifests, last.losses
+        elif self.attempts:
+            round_.named = last.slate
+        self.attempts.append(round_)
+
+    def _call_up(self, trainers: list[int]) -> None:
+        round_ = self.round
+        round_.trainers = trainers
+        for member in trainers if self.steered else ():
+            # As slow as the deadline, until it declares otherwise.
+            self._amend(member, turn=round_.number, seconds=self.rules["submitSeconds"])
+            if round_.reward:
+                self._amend(member, paid_turn=round_.number)
+
+    def _amend(self, member: int, **changes: Any) -> None:
+        self.candidates[member] = self.candidates[member]._replace(**changes)
 
     def _settle(self, event: Event) -> None:
         round_ = self.round
@@ -344,3 +401,9 @@ class Ledger:
             member.rewards += payout.reward
             member.history.append((round_.number, payout))
             self.budget -= payout.reward
+            self._amend(member.id, reputation=payout.reputation)
+
+
+def _listed(words: Sequence[int]) -> list[int]:
+    bits = sum(word << 256 * index for index, word in enumerate(words))
+    return [member for member in range(bits.bit_length()) if bits >> member & 1]

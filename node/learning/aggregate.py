@@ -32,6 +32,9 @@ class Recipe(NamedTuple):
     adaptive: Adaptive | None = None
     task: Task | None = None
     """For an aggregator of its own."""
+    rate: float = 1.0
+    losses: Sequence[float] = ()
+    """One for each update, if any."""
 
 
 def first_model(schema: Schema, tensors: Tensors, adaptive: bool = False) -> State:
@@ -104,15 +107,18 @@ def _flushed(values: Array) -> Array:
 def _step(
     schema: Schema, base: State, updates: Sequence[Update], weights: Sequence[int], recipe: Recipe
 ) -> tuple[Blend, float]:
-    moving = [pair for pair in zip(updates, weights, strict=True) if pair[0].norm]
+    rows = zip(updates, weights, recipe.losses or [0.0] * len(updates), strict=True)
+    moving = [row for row in rows if row[0].norm]
     if not moving:
         return Blend([], []), 0.0
-    updates, weights = zip(*moving, strict=True)
+    updates, weights, losses = zip(*moving, strict=True)
     radius = min(max(update.norm for update in updates), base.model.ceiling)
     if recipe.clip:
         radius = clip_radius(updates, weights, radius)
     hostile = int(recipe.hostile_share * len(updates))
-    cohort = Cohort(schema, updates, weights, radius, hostile, base.momentum, recipe.beta)
+    cohort = Cohort(
+        schema, updates, weights, radius, hostile, base.momentum, recipe.beta, losses, recipe.rate
+    )
     aggregator = AGGREGATORS.load(recipe.aggregator, recipe.task)
     if recipe.task is None:
         return aggregator(cohort), radius

@@ -54,6 +54,10 @@ class Cohort:
     """How many of them to guard against: fewer than half."""
     momentum: Mapping[str, Readable]
     beta: float
+    losses: Sequence[float]
+    """As their authors declared; 0 where the settings ask for no declarations."""
+    rate: float
+    """The members' learning rate."""
 
     @property
     def clips(self) -> list[float]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from incentives.scores import Mark, Score, to_points
-from node.choices import AGGREGATORS, MEASURES, METHODS
+from node.choices import AGGREGATORS, MEASURES, METHODS, SELECTORS
 from node.learning.codec import Model, State, Update, decode_update, encode_update
 from node.learning.compression import layout_of
 from node.learning.data import Epoch, Holdings
@@ -36,6 +36,7 @@ def check_choices(network: Network, settings: Settings) -> None:
         privacy.check(network)
     AGGREGATORS.load(settings.aggregator, network.task)
     MEASURES.load(settings.contribution, network.task)
+    SELECTORS.load(settings.selector, network.task)
     for method in settings.methods:
         METHODS.load(method, network.task)
 
@@ -182,12 +183,12 @@ class Learner:
                 points.append(to_points(*game.values(Objective(self.network), shared, *how)))
         return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]
 
-    def measure(self, tensors: Tensors) -> tuple[float | None, float | None]:
+    def measure(self, tensors: Tensors, metric: bool = True) -> tuple[float | None, float | None]:
         """A model's plain loss and metric on this member's hold-out."""
         self.network.write(tensors)
         with self.task.running("evaluation"):
             plain = Objective(self.network)
-            return plain.evaluate([self.holdings.holdout], self.settings.eval_batch_size)
+            return plain.evaluate([self.holdings.holdout], self.settings.eval_batch_size, metric)
 
     def _optimizer(self) -> torch.optim.Optimizer:
         if (custom := self.task.hook("build_optimizer")) is not None:

@@ -41,7 +41,7 @@ class Objective:
 
     @torch.no_grad()
     def evaluate(
-        self, sets: Sequence[Samples], batch_size: int
+        self, sets: Sequence[Samples], batch_size: int, with_metric: bool = True
     ) -> tuple[float | None, float | None]:
         """The mean loss, and the task's metric: by default accuracy, or R² for numbers.
 
@@ -60,7 +60,11 @@ class Objective:
                 outputs.append(guess.cpu().flatten())
                 targets.append(target.cpu().flatten())
         loss, measure = total / sum(map(len, sets)), self._metric or _default_metric
-        metric = float(measure(torch.cat(outputs), torch.cat(targets))) if outputs else math.nan
+        metric = (
+            float(measure(torch.cat(outputs), torch.cat(targets)))
+            if outputs and with_metric
+            else math.nan
+        )
         return (loss if math.isfinite(loss) else None), (metric if math.isfinite(metric) else None)
 
     def predict(self, batch: Any) -> tuple[Any, Any]:

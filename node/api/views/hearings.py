@@ -46,6 +46,8 @@ class UpdateView(BaseModel):
 
 
 class RoundView(RoundSummary):
+    trainers: list[str]
+    """Those who were due to submit."""
     updates: list[UpdateView]
     attesters: list[str]
     transaction: str | None
@@ -105,6 +107,7 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
     round_ = round_numbered(ledger, number)
     return RoundView(
         **dict(summary_of(ledger, round_)),
+        trainers=ledger.addresses(round_.first_hearing.trainers),
         updates=list(updates_of(ledger, round_)),
         attesters=ledger.addresses(round_.model.attesters if round_.model else ()),
         transaction=round_.closed.transaction if round_.closed else None,

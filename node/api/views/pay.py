@@ -11,6 +11,8 @@ class WorkingView(UpdateView):
     round: int
     by_weight: bool
     """Then every valid update is accepted, and its claim is its share."""
+    paid: bool
+    """False in a round whose trainers were chosen by what they declared."""
     share: float
     """Of the weight of the round's valid updates."""
     reputation_before: float
@@ -37,13 +39,14 @@ def workings(ledger: Ledger, address: str) -> list[WorkingView]:
 def working_of(ledger: Ledger, member: int, number: int) -> WorkingView:
     round_ = ledger.settled[number - 1]
     medians = {v.member: Score(v.shared, v.holdout) if v.valid else None for v in round_.verdicts}
-    terms = (ledger.rules["roundReward"], round_.by_weight, ledger.version)
+    terms = (round_.reward, round_.by_weight, ledger.version)
     steps = settle(medians, round_.standings, *terms)[round_.authors.index(member)]
     before, (update,) = round_.standings[member], updates_of(ledger, round_, member)
     return WorkingView(
         **dict(update),
         round=number,
         by_weight=round_.by_weight,
+        paid=round_.reward > 0,
         share=before.weight / sum(ledger.weights(round_.valid)) if steps.verdict.valid else 0,
         reputation_before=fraction(before.reputation),
         reputation=fraction(steps.payout.reputation),

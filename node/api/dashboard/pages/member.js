@@ -54,7 +54,8 @@ function steps(update) {
     step("Payout", `${amount(update.reward)} tokens.`));
 }
 
-function claim({ by_weight, worth, points, median, share, claim, cap, credit, accepted }) {
+function claim({ paid, by_weight, worth, points, median, share, claim, cap, credit, accepted }) {
+  if (!paid) return step("Claim", "None: this round's trainers were chosen by what they declared, so it is unpaid.");
   const reward = `the round's ${amount(known.federation.round_reward)} tokens`;
   if (by_weight) return step("Claim", `${percent(share)} of the weight earns as much of ${reward}: ${amount(claim)}.`);
   const limited = worth < median.shared ? `The hold-outs bear out only ${whole(worth)} of that. ` : "";

@@ -1,0 +1,76 @@
+"""Peers of different speed and availability, and the time that their rounds would take."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from devnet.options import Options
+from node.chain.ledger import Ledger, Phase, Round
+from node.conduct import Conduct
+from node.duties import Action
+from node.peer import Endpoint, Peer
+from node.settings import Settings
+
+SAMPLES_A_SECOND = 100
+"""Of the fastest peer."""
+
+
+class Pace(NamedTuple):
+    seconds: float
+    """To train once."""
+    late: bool
+    """That is beyond the deadline."""
+    availability: float
+    seed: int
+
+    def is_away(self, attempt: int) -> bool:
+        return np.random.default_rng([self.seed, attempt]).random() >= self.availability
+
+
+def deal_paces(options: Options, settings: Settings, samples: Sequence[int]) -> list[Pace]:
+    random = np.random.default_rng(int.from_bytes(options.secret("paces")))
+    slowness = random.permutation(np.geomspace(1, options.speeds or 1, len(samples)))
+    presence = random.permutation(np.linspace(options.availability, 1, len(samples)))
+    paces = []
+    for count, slow, present in zip(samples, slowness.tolist(), presence.tolist(), strict=True):
+        seconds = count * settings.epochs * slow / SAMPLES_A_SECOND
+        late = options.speeds is not None and seconds > settings.submit_seconds
+        paces.append(Pace(seconds, late, present, int(random.integers(2**63))))
+    return paces
+
+
+def simulated_seconds(ledger: Ledger, settled: Round, paces: Sequence[Pace]) -> float:
+    """The waits for each attempt's slowest trainer. One that fails to submit costs the deadline."""
+    first = ledger.settled[settled.number - 2].attempt if settled.number > 1 else 0
+    total = 0.0
+    for one in ledger.attempts[first : settled.attempt]:
+        if one.appeal_of is None:
+            whole = one.manifests and len(one.manifests) == len(one.trainers)
+            total += (
+                max(paces[m].seconds for m in one.trainers)
+                if whole
+                else ledger.rules["submitSeconds"]
+            )
+    return total
+
+
+class PacedPeer(Peer):
+    def __init__(
+        self,
+        conduct: Conduct,
+        endpoint: Endpoint,
+        pace: Pace,
+        walk_out: Callable[[str, int, Phase], None],
+    ) -> None:
+        super().__init__(conduct, endpoint)
+        self._pace, self._walk_out = pace, walk_out
+
+    async def perform(self, action: Action) -> None:
+        """It is away for whole attempts, and so never between committing and revealing."""
+        away = action in (Action.TRAIN, Action.SCORE) and self._pace.is_away(self.ledger.attempt)
+        if away or (action is Action.TRAIN and self._pace.late):
+            self._walk_out(self.membership.sender.address, self.ledger.attempt, self.ledger.phase)
+            await asyncio.Future()
+        await super().perform(action)

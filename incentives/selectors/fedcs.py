@@ -1,0 +1,12 @@
+"""FedCS (Nishio and Yonetani, 2019): as many members as can finish by a deadline.
+
+Members upload side by side, so the paper's greedy packing comes down to each one's own time.
+"""
+
+from incentives.selectors import Pool
+
+
+def fedcs(pool: Pool, strength: float) -> list[int]:
+    """`strength` is the deadline in seconds. Where too few meet it, the next fastest fill up."""
+    ranked = sorted(pool.shuffled(), key=lambda one: max(one.seconds, strength))
+    return [one.member for one in ranked[: pool.count]]
