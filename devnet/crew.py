@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Protocol
@@ -14,12 +15,12 @@ import uvloop
 
 from devnet.cast import Cast
 from devnet.options import Options
+from devnet.pipes import messages
 from devnet.worker import Invitation, News, Worker
 from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.home import Home
 from node.learning.network import Network
-from p2p.errors import FedledgerError
 from p2p.store import BlockStore
 
 Hear = Callable[[News], None]
@@ -46,6 +47,7 @@ class LocalCrew:
         context, options, cast = multiprocessing.get_context("fork"), self._options, self._cast
         usable = getattr(os, "sched_getaffinity", None)
         cores = len(usable(0)) if usable else os.cpu_count()
+        cast.roles[0].key.account()  # Imports the signer once for all.
         gc.freeze()
         for index, roles in enumerate(cast.spread(options.workers or cores or 1)):
             ours, theirs = context.Pipe()
@@ -66,19 +68,10 @@ class LocalCrew:
 
 
 async def _attend(pipe: Connection, invitation: Invitation, hear: Hear) -> None:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(pipe, readable.set)
-    os.set_blocking(pipe.fileno(), True)  # The loop unset it, but a message comes in parts.
-    try:
+    with suppress(ConnectionError):  # Listening then says why.
         pipe.send(invitation)
-        while await readable.wait():
-            readable.clear()
-            while pipe.poll():
-                hear(pipe.recv())
-    except (EOFError, ConnectionError):
-        raise FedledgerError("a worker was killed; the machine may be out of memory") from None
-    finally:
-        loop.remove_reader(pipe)
+    async for news in messages(pipe, "a worker"):
+        hear(news)
 
 
 def _main(worker: Worker, launcher: Connection) -> None:
@@ -91,6 +84,5 @@ def _main(worker: Worker, launcher: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    worker.roles[0].key.account()  # Imports the signer while the launcher starts the chain.
     uvloop.run(host())
     os._exit(1)

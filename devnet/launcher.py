@@ -5,12 +5,12 @@ import logging
 import secrets
 import socket
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 
 import uvloop
 
 from devnet import outcome
 from devnet.cast import Cast
+from devnet.chain.process import ChainProcess
 from devnet.crew import Crew, LocalCrew
 from devnet.misbehave.backdoor import triggered
 from devnet.observer import Observer, Progress
@@ -36,14 +36,17 @@ from p2p.files import write_atomic
 from p2p.store import BlockStore
 
 GAS_MONEY = 5 * 10**18
-WATCH_SECONDS = 0.05
+WATCH_SECONDS = 0.1
 """No peer waits for the launcher, so it asks the chain less often than they do."""
 
 
 class Launcher:
-    def __init__(self, options: Options, settings: Settings, progress: Progress) -> None:
+    def __init__(
+        self, options: Options, settings: Settings, progress: Progress, chain: ChainProcess | None
+    ) -> None:
+        """Without a `chain`, the options name one."""
         use_one_thread()
-        self._options, self._progress = options, progress
+        self._options, self._progress, self._chain = options, progress, chain
         self._task = Task(find_task(options.task))
         self._cast = Cast.assemble(options, self._task, settings)
         self._network = Network(self._task, options.seed)
@@ -74,6 +77,8 @@ class Launcher:
             uvloop.run(self._conduct(home, finished, listener, keep_serving))
         finally:
             self._crew.stop()
+            if self._chain:
+                self._chain.stop()
             if not (self._observer and self._observer.results):
                 home.discard()
 
@@ -88,12 +93,8 @@ class Launcher:
         store = home.store(options.ipfs)
         draft = Draft.prepare(home, store, self._network, cast.settings, self._blob_key)
         accounts = [self._owner.address, *(role.key.address for role in cast.roles)]
-        async with AsyncExitStack() as stack:
-            if (url := options.rpc) is None:
-                from devnet.chain.server import local_chain
-
-                url = await stack.enter_async_context(local_chain(home.chain_path, accounts))
-            rpc = await stack.enter_async_context(Rpc(url))
+        url = await self._chain.open(home.chain_path, accounts) if self._chain else str(options.rpc)
+        async with Rpc(url) as rpc:
             if options.rpc:
                 await _fund(rpc, accounts)
             follower = await self._found(home, rpc, draft)
@@ -126,9 +127,8 @@ class Launcher:
                 if keep_serving:
                     await asyncio.Future()
 
-            await race(
-                follower.run(WATCH_SECONDS), rounds(), _serve(follower, home, store, listener)
-            )
+            loops = [follower.run(WATCH_SECONDS), rounds(), _serve(follower, home, store, listener)]
+            await race(*loops, *[self._chain.watch()] if self._chain else [])
 
     async def _found(self, home: Home, rpc: Rpc, draft: Draft) -> Follower:
         owner, options = Sender(rpc, self._owner), self._options

@@ -214,7 +214,8 @@ class Conduct:
         await self.membership.act("appeal", round_.attempt)
 
     async def _compute(self, job: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, job)
+        with self.follower.busy():
+            return await asyncio.get_running_loop().run_in_executor(self._executor, job)
 
     def _secret(self, purpose: str, attempt: int) -> bytes:
         return self._key.derive(self.vault.charter_cid, purpose, attempt)

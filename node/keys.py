@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -94,7 +94,11 @@ class Key:
         return f"{self.address}.{(public + self.sign(_CARD + public)).hex()}"
 
     def sign(self, message: bytes) -> bytes:
-        return coincurve.PrivateKey(self.secret).sign_recoverable(_personal(message), hasher=None)
+        return self._signer.sign_recoverable(_personal(message), hasher=None)
+
+    @cached_property
+    def _signer(self) -> coincurve.PrivateKey:
+        return coincurve.PrivateKey(self.secret)
 
     def check_chain(self, is_development: bool) -> None:
         if not is_development and (self.devnet or self._is_public()):
@@ -153,4 +157,9 @@ def _personal(message: bytes) -> bytes:
 
 
 def _address(public: coincurve.PublicKey) -> str:
-    return to_checksum_address(keccak(public.format(compressed=False)[1:])[-20:])
+    return _address_at(public.format(compressed=False))
+
+
+@lru_cache(maxsize=2048)
+def _address_at(point: bytes) -> str:
+    return to_checksum_address(keccak(point[1:])[-20:])

@@ -112,6 +112,7 @@ class Link:
     ) -> Exception | None:
         """Carry messages until the link closes. Returns the neighbour's offence, if any."""
         tasks: set[asyncio.Task[None]] = set()
+        pace = AsyncLimiter(MESSAGES_A_SECOND, 1)
 
         def start(work: Coroutine[None, None, None]) -> None:
             task = asyncio.create_task(work)
@@ -121,45 +122,44 @@ class Link:
         async def answer(want: wire.Want, cid: Cid) -> None:
             self.post(wire.Block(want.request, await serve(cid, want.route)))
 
+        # One message a call, so that an idle link does not hold on to its last block.
         async def read() -> None:
-            pace = AsyncLimiter(MESSAGES_A_SECOND, 1)
-            while True:
-                await pace.acquire()
-                match await receive(self._socket):
-                    case wire.Want() as want:
-                        self._serving += 1
-                        if self._serving > MAX_SERVING:
-                            self.post(wire.Block(want.request, None))
-                        else:
-                            start(answer(want, Cid.from_bytes(want.cid)))
-                    case wire.Block(number, data):
-                        self.count(len(data or b""), False)
-                        if (waiting := self._answers.get(number)) and not waiting.done():
-                            waiting.set_result(data)
-                    case wire.Announcement() as announcement:
-                        await hear(self, announcement)
-                    case _:
-                        raise MalformedError("it repeated the handshake")
+            await pace.acquire()
+            match await receive(self._socket):
+                case wire.Want() as want:
+                    self._serving += 1
+                    if self._serving > MAX_SERVING:
+                        self.post(wire.Block(want.request, None))
+                    else:
+                        start(answer(want, Cid.from_bytes(want.cid)))
+                case wire.Block(number, data):
+                    self.count(len(data or b""), False)
+                    if (waiting := self._answers.get(number)) and not waiting.done():
+                        waiting.set_result(data)
+                case wire.Announcement() as announcement:
+                    await hear(self, announcement)
+                case _:
+                    raise MalformedError("it repeated the handshake")
 
         async def write() -> None:
-            while True:
-                message = await self._outbox.get()
-                await self._socket.send_bytes(wire.encode(message))
-                if isinstance(message, wire.Block):
-                    self._serving -= 1
-                    self.count(len(message.data or b""), True)
+            message = await self._outbox.get()
+            await self._socket.send_bytes(wire.encode(message))
+            if isinstance(message, wire.Block):
+                self._serving -= 1
+                self.count(len(message.data or b""), True)
 
-        async def guard(work: Callable[[], Coroutine[None, None, None]]) -> None:
+        async def repeat(work: Callable[[], Coroutine[None, None, None]]) -> None:
             try:
                 with suppress(OSError, aiohttp.ClientError):
-                    await work()
+                    while True:
+                        await work()
             except MalformedError as fault:
                 self.close(fault)
             finally:
                 self.close()
 
-        start(guard(read))
-        start(guard(write))
+        start(repeat(read))
+        start(repeat(write))
         try:
             return await self._closing
         finally:

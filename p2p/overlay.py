@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 PARALLEL_PULLS = 16
 RELAY_CACHE_BYTES = 8 << 20
+STORED_SECONDS = 0.25
+"""How long a block that is in the store anyway stays in that cache, for others who ask at once."""
 
 # Once glibc has freed this much, it reuses blocks' memory instead of mapping it anew for each,
 # which would take a third of the time of moving them.
@@ -103,7 +105,9 @@ class Overlay:
                     near = [route for route in routes if len(route) <= len(routes[0]) + 1]
                     route = near[turn % len(near)]
                     if (block := await self._request(cid, route, direct)) is not None:
-                        return await asyncio.to_thread(keep, block)
+                        await asyncio.to_thread(keep, block)
+                        self._recent.pop(cid, None)
+                        return None
             if routes:
                 tried.add(route[-1])
                 # The first misses usually mean that the holder has not yet seen the phase change.
@@ -143,6 +147,7 @@ class Overlay:
         if block is None:
             try:
                 block = self._recent[cid] = await asyncio.to_thread(self._store.get, cid)
+                asyncio.get_running_loop().call_later(STORED_SECONDS, self._recent.pop, cid, None)
             except BlockMissingError:
                 pass
             except (BlockAlteredError, StoreError) as error:

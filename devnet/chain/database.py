@@ -15,7 +15,7 @@ from node.errors import ChainError
 VERSION = 1
 
 _SCHEMA = f"""
-CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
+CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB);
 CREATE TABLE blocks (number INTEGER PRIMARY KEY, hash TEXT UNIQUE, json BLOB);
 CREATE TABLE transactions (hash TEXT UNIQUE, block INTEGER, json BLOB, receipt BLOB);
 CREATE INDEX transactions_by_block ON transactions (block);

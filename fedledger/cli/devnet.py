@@ -60,6 +60,7 @@ def devnet(
     **chosen: Any,
 ) -> None:
     """Run a whole federation on this machine."""
+    from devnet.chain.process import ChainProcess
     from devnet.options import Options
     from fedledger.cli import display
     from node.ports import LOOPBACK, listen, url_of
@@ -88,9 +89,11 @@ def devnet(
             if serve:
                 click.echo(f"Still serving; the chain is at {rpc}. Ctrl-C stops.", err=True)
 
+        if chain := None if options.rpc else ChainProcess():
+            stack.callback(chain.stop)
         from devnet.launcher import Launcher
 
-        Launcher(options, settings, progress).run(finished, listener, serve)
+        Launcher(options, settings, progress, chain).run(finished, listener, serve)
 
 
 def _new_folder() -> Path:

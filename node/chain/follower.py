@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from node.chain.abi import federation_abi, is_federation_code, token_abi
@@ -18,6 +19,7 @@ from p2p.http import is_loopback
 log = logging.getLogger(__name__)
 
 MAX_LOG_SPAN = 100_000
+BUSY_SECONDS = 1.0
 
 
 class Follower:
@@ -38,7 +40,8 @@ class Follower:
         self._span = MAX_LOG_SPAN
         self._turn = asyncio.Lock()
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
-        self._poke = asyncio.Event()
+        self._poke, self._free, self._jobs = asyncio.Event(), asyncio.Event(), 0
+        self._free.set()
 
     @classmethod
     async def start(cls, rpc: Rpc, locator: Locator) -> Self:
@@ -79,19 +82,37 @@ class Follower:
     async def run(self, quickest: float = 0.01) -> None:
         """Poll quickly while things happen, and ever more slowly while nothing does."""
         quickest = quickest if is_loopback(self.rpc.url.host) else 0.25
-        changed_at = time.monotonic()
+        changed_at, failures = time.monotonic(), 0
         while True:
             events = self.ledger.events
             self._poke.clear()
             try:
                 await self.sync()
+                failures = 0
             except ChainError as error:
-                log.warning("%s; trying again", error)
-                await asyncio.sleep(1)
+                # A node can show a new block a moment before its logs.
+                log.log(logging.WARNING if failures else logging.DEBUG, "%s; trying again", error)
+                await asyncio.sleep(1 if failures else quickest)
+                failures += 1
             if self.ledger.events != events:
                 changed_at = time.monotonic()
             pause = min(quickest + (time.monotonic() - changed_at) / 10, 100 * quickest, 4.0)
             await at_most(pause, self._poke.wait())
+            if self._jobs:
+                await at_most(BUSY_SECONDS, self._free.wait())
+                changed_at = time.monotonic()
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """The phase waits for work in this process, so news is unlikely and need not be fresh."""
+        self._jobs += 1
+        self._free.clear()
+        try:
+            yield
+        finally:
+            self._jobs -= 1
+            if not self._jobs:
+                self._free.set()
 
     async def next_change(self) -> None:
         await self._wake_when(lambda: True)

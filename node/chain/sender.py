@@ -4,6 +4,8 @@ import asyncio
 import time
 from typing import Any
 
+from cachetools import TTLCache
+
 from node.chain.rpc import RefusedError, Rpc
 from node.errors import ChainError
 from node.keys import Key
@@ -12,6 +14,8 @@ BUMP_SECONDS = 45.0
 MAX_BUMPS = 8
 """Each raises the fees by a quarter, so a transaction never offers above six times the market."""
 _HARMLESS = ("known", "already", "underpriced", "nonce", "base fee", "basefee", "replacement")
+
+_recent_fees: TTLCache[Rpc, dict[str, int]] = TTLCache(8, ttl=1)
 
 
 class OutOfGasError(ChainError):
@@ -42,6 +46,11 @@ class Sender:
             task.cancel()
 
     async def market_fees(self) -> dict[str, int]:
+        if (fees := _recent_fees.get(self.rpc)) is None:
+            fees = _recent_fees[self.rpc] = await self._ask_fees()
+        return fees
+
+    async def _ask_fees(self) -> dict[str, int]:
         head, price = await asyncio.gather(
             self.rpc.block("latest"), self.rpc.number("eth_gasPrice")
         )

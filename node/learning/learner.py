@@ -55,9 +55,16 @@ class Learner:
 
     @cached_property
     def objective(self) -> Objective:
+        return self._adjusted(training=True)
+
+    @cached_property
+    def holdout_objective(self) -> Objective:
+        return self._adjusted(training=False)
+
+    def _adjusted(self, training: bool) -> Objective:
         shares = self.settings.class_shares if self.settings.label_prior else ()
         classes = self.holdings.train.classes if shares else None
-        return Objective(self.network, classes, shares)
+        return Objective(self.network, classes, shares, training)
 
     def update(self, base: Model, seed: int, place: Place = ALONE) -> bytes:
         schema, trained = self.network.schema, self.train(base.tensors, seed, place)
@@ -152,7 +159,7 @@ class Learner:
     ) -> list[Mark]:
         """Refused updates take no part in the game, and so cannot sway the others' scores."""
         _, holdout, shared = self.holdings
-        objective = Objective(self.network) if shared else self.objective
+        objective = Objective(self.network) if shared else self.holdout_objective
         size = self.settings.eval_batch_size
         seed_everything(0)
         with self.task.running("scoring"):
@@ -178,7 +185,7 @@ class Learner:
         (_, holdout, shared), points = self.holdings, []
         with self.task.running("scoring"):
             if not (shared and self.settings.epsilon):
-                points.append(to_points(*game.values(self.objective, holdout, *how)))
+                points.append(to_points(*game.values(self.holdout_objective, holdout, *how)))
             if shared is not None:
                 points.append(to_points(*game.values(Objective(self.network), shared, *how)))
         return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]

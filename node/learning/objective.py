@@ -14,18 +14,25 @@ from node.errors import DataError
 from node.learning.data import Rows, Samples, inputs_of, is_class, target_of, to_device
 from node.learning.network import Network
 
+FEW_CLASSES, EVEN_RATIO, SMOOTHING = 3, 4, 0.1
+
 LogitMaps = Sequence[Callable[[torch.Tensor], torch.Tensor]]
 
 
 class Objective:
     """With `classes`, logits are shifted by the log of each one's frequency over its share in the
-    whole federation. A member then does not teach the model its own skew (logit adjustment)."""
+    whole federation. A member then does not teach the model its own skew (logit adjustment).
+
+    That also silences the classes which it lacks, and among members of few classes each, most pairs
+    would never be told apart. Such a member trains on smoothed labels instead.
+    """
 
     def __init__(
         self,
         network: Network,
         classes: Rows | None = None,
         shares: Sequence[float] = (),
+        training: bool = False,
     ) -> None:
         self._shares = shares
         self._network = network
@@ -35,6 +42,9 @@ class Objective:
         self._takes_labels = "labels" in inspect.signature(network.module.forward).parameters
         self._counts = None if classes is None else np.bincount(classes[classes >= 0])
         self._shift: torch.Tensor | None = None
+        self._smoothing = 0.0
+        if training and self._counts is not None and is_narrow(self._counts, len(shares)):
+            self._counts, self._smoothing = None, SMOOTHING
 
     def __call__(self, batch: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
         return self._loss_of(*self.predict(batch), logit_maps)
@@ -82,9 +92,10 @@ class Objective:
         if self._loss is not None:
             loss = self._loss(logits, target)
         elif is_class(target) and target.ndim == 1 and logits.ndim == 2 and logits.shape[1] > 1:
+            smoothing = 0.0 if logit_maps else self._smoothing  # They may rule classes out.
             for change in (self._adjusted, *logit_maps):
                 logits = change(logits)
-            loss = functional.cross_entropy(logits, target.long())
+            loss = functional.cross_entropy(logits, target.long(), label_smoothing=smoothing)
         elif getattr(output, "loss", None) is not None:
             loss = output.loss
         elif not is_class(target):
@@ -117,6 +128,12 @@ class Objective:
             prior = np.log(own / own.sum()) - np.log(shares / shares.sum())
             self._shift = torch.tensor(prior, dtype=torch.float32, device=logits.device)
         return logits + self._shift
+
+
+def is_narrow(counts: Rows, classes: int) -> bool:
+    """Whether a member has few of the classes, and about as many samples of each."""
+    held = counts[counts > 0]
+    return 0 < len(held) <= min(FEW_CLASSES, classes / 3) and held.max() <= EVEN_RATIO * held.min()
 
 
 def guess_of(logits: Any, target: Any) -> torch.Tensor | None:
