@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from incentives.appeal import is_outvoted
 from incentives.scores import Mark, encode_scores
+from node import heap
 from node.chain.contract import commitment
 from node.chain.declaration import Declaration
 from node.chain.follower import Follower
@@ -214,7 +215,7 @@ class Conduct:
         await self.membership.act("appeal", round_.attempt)
 
     async def _compute(self, job: Callable[[], T]) -> T:
-        with self.follower.busy():
+        with self.follower.busy(), heap.trimmed(self.vault.is_large):
             return await asyncio.get_running_loop().run_in_executor(self._executor, job)
 
     def _secret(self, purpose: str, attempt: int) -> bytes:

@@ -36,6 +36,7 @@ class Vault:
         """Needed only if the aggregator or the selector is the task's own."""
         self._layout = layout_of(self.charter.settings)
         self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
+        self.is_large = self._sizes["momentum"] > HELD_BYTES
         self.has_key = key is not None
         self._key = key or b""
         if key is not None and key_digest(key) != self.charter.key_digest:
@@ -108,7 +109,7 @@ class Vault:
 
     async def read_state(self, fetch: Fetch, record: ModelRecord, model: Model) -> State:
         place = (fetch, record.cid, await self._listing(fetch, record))
-        read = self._stream if self._sizes["momentum"] > HELD_BYTES else self._read
+        read = self._stream if self.is_large else self._read
 
         async def moment(part: str) -> Mapping[str, Readable]:
             return codec.decode_momentum(self.schema, await read(*place, part))

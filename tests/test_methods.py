@@ -174,6 +174,25 @@ def test_an_absent_class_gets_no_gradient_under_the_restricted_softmax(lab):
     assert plain["2.bias"][2] < lab.start["2.bias"][2] == restricted["2.bias"][2]
 
 
+def test_a_member_of_few_classes_smooths_its_labels_and_others_adjust_their_logits(lab):
+    x, y = lab.data.batch(lab.data.rows)
+    logits = lab.pristine(x)
+
+    def losses(rows):
+        learner = lab.learner(rows, class_shares=[1, 1, 1])
+        batch = lab.data.batch(rows)
+        return [learner.loss(batch).item(), learner.holdout_objective(batch).item()]
+
+    def adjusted(rows):
+        prior = (torch.bincount(y[rows], minlength=3) + 1.0).log()
+        return cross_entropy(logits[rows] + prior, y[rows]).item()
+
+    one, two = np.flatnonzero(y == 0), np.flatnonzero(y < 2)
+    smoothed = cross_entropy(logits[one], y[one], label_smoothing=0.03).item()
+    assert losses(one) == pytest.approx([smoothed, adjusted(one)], rel=1e-4)
+    assert losses(two) == pytest.approx([adjusted(two)] * 2, rel=1e-4)
+
+
 def test_spread_moves_class_vectors_apart(lab):
     assert crowding(torch.tensor([[1.0, 0], [3, 3], [-1, 0]])).item() == pytest.approx(0.5)
     start = lab.start | {"2.weight": lab.start["2.weight"] + 0.3}
@@ -341,11 +360,14 @@ def test_each_measure_is_its_definition(lab):
     np.testing.assert_allclose(measured("cosine-reputation"), cosines * reputations / 4, atol=1e-5)
 
 
-def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounted_size(lab):
+def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounted_size(
+    lab, monkeypatch
+):
     from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 
     from node.learning.privacy import Budget
 
+    monkeypatch.setattr("node.learning.privacy.GRADIENT_BYTES", 20_000)  # Four parts.
     learner = lab.learner(epsilon=2, epochs=1, max_grad_norm=0.1, rounds=4)
     budget, orders = Budget(learner.settings, 240), list(np.arange(1.1, 40, 0.1))
     rdp = compute_rdp(q=1, noise_multiplier=budget.noise, steps=4, orders=orders)

@@ -14,7 +14,7 @@ from node.errors import DataError
 from node.learning.data import Rows, Samples, inputs_of, is_class, target_of, to_device
 from node.learning.network import Network
 
-FEW_CLASSES, EVEN_RATIO, SMOOTHING = 3, 4, 0.1
+FEW_CLASSES, EVEN_RATIO, SMOOTHING = 3, 4, 0.03
 
 LogitMaps = Sequence[Callable[[torch.Tensor], torch.Tensor]]
 

@@ -21,6 +21,9 @@ from node.learning.data import Samples, to_device
 from node.learning.network import Network
 from node.settings import Settings
 
+GRADIENT_BYTES = 12 << 20
+"""Per-sample gradients are made and clipped in parts of this size, which stay in cache."""
+
 
 class Budget:
     """The number of samples counts as public."""
@@ -82,20 +85,23 @@ def train_privately(
         expected_batch_size=len(samples) * budget.rate,
     )
     private.random = np.random.default_rng()  # Batches and noise come from the system, always.
+    size = sum(parameter.nbytes for parameter in network.parameters)
+    most = max(GRADIENT_BYTES // size, 1) if network.device.type == "cpu" else len(samples)
     hooked = GradSampleModule(network.module, strict=False)
     try:
         for _ in range(budget.steps):
             rows = samples.rows[private.random.random(len(samples)) < budget.rate]
-            # A model may not take an empty batch, which must get its noise all the same.
-            batch = to_device(
-                samples.batch(rows if len(rows) else samples.rows[:1]), network.device
-            )
-            with warnings.catch_warnings(action="ignore"):
-                torch.autograd.backward(loss(batch) * min(len(rows), 1))
-            for gradients in private.grad_samples:
-                gradients.nan_to_num_(0, 0, 0)  # Or one broken sample would show in the update.
-            private.step()
-            private.zero_grad(set_to_none=True)
+            parts = np.array_split(rows, max(-(-len(rows) // most), 1))
+            for part in parts:
+                # A model may not take an empty batch, which must get its noise all the same.
+                batch = samples.batch(part if len(part) else samples.rows[:1])
+                with warnings.catch_warnings(action="ignore"):
+                    loss(to_device(batch, network.device)).mul(min(len(part), 1)).backward()
+                for gradients in private.grad_samples:
+                    gradients.nan_to_num_(0, 0, 0)  # Or one broken sample would show in the update.
+                private.signal_skip_step(part is not parts[-1])
+                private.step()
+                private.zero_grad(set_to_none=True)
     finally:
         hooked.to_standard_module()
 
