@@ -5,7 +5,7 @@ FORGE := node_modules/@foundry-rs/forge-*/bin/forge
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 FASHION := usr/share/datasets/fashion-mnist
 
-.PHONY: devnet test lint lint-python lint-solidity slither forge contracts tools soak benchmark attacks
+.PHONY: devnet test lint lint-python lint-solidity slither forge contracts tools soak benchmark attacks methods
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -46,6 +46,9 @@ benchmark: .venv/installed-dev .tools/flower/bin/flwr
 
 attacks: .venv/installed-dev contracts/node_modules/.package-lock.json
 	$(BIN)/python benchmarks/attacks.py
+
+methods: .venv/installed
+	$(BIN)/python benchmarks/methods
 
 # These two have environments of their own, since they pin other versions of our libraries.
 .tools/flower/bin/flwr:

@@ -9,7 +9,8 @@ from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
 from devnet.worker import Absent, News, Traffic
 from node.chain.follower import Follower
-from node.chain.ledger import Ledger, Phase, Round
+from node.chain.ledger import Ledger
+from node.chain.records import Phase, Round
 from node.concurrency import at_most
 from node.home import Home
 from node.learning.data import Samples

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from devnet.options import Options
-from node.chain.ledger import Ledger, Phase, Round
+from node.chain.ledger import Ledger
+from node.chain.records import Phase, Round
 from node.conduct import Conduct
 from node.duties import Action
 from node.peer import Endpoint, Peer

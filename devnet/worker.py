@@ -21,7 +21,7 @@ from devnet.misbehave.crash import CrashError
 from devnet.options import Options
 from devnet.pace import PacedPeer
 from node.chain.follower import Follower
-from node.chain.ledger import Phase
+from node.chain.records import Phase
 from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.conduct import Conduct, Workshop

@@ -7,8 +7,8 @@ from typing import Any
 from eth_utils.address import is_checksum_formatted_address, is_hex_address, to_checksum_address
 
 from node.chain.follower import Follower
-from node.chain.ledger import Phase
 from node.chain.membership import Membership, allow
+from node.chain.records import Phase
 from node.chain.rpc import unhex
 from node.chain.sender import Sender
 from node.charter import to_units

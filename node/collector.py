@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from random import SystemRandom
 
 from node.chain.follower import Follower
-from node.chain.ledger import ModelRecord, Round
+from node.chain.records import ModelRecord, Round
 from node.learning.aggregate import check_moments, check_step
 from node.learning.codec import Model, State, Update, check_finite
 from node.vault import Fetch, Vault

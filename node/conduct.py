@@ -13,13 +13,15 @@ from node import heap
 from node.chain.contract import commitment
 from node.chain.declaration import Declaration
 from node.chain.follower import Follower
-from node.chain.ledger import Ledger, ModelRecord, Phase, Round, Slate
+from node.chain.ledger import Ledger
 from node.chain.membership import Membership
+from node.chain.records import ModelRecord, Phase, Round, Slate
 from node.chain.sender import Sender
 from node.collector import Collector
 from node.journal import Journal
 from node.keys import Key, OverlayIdentity
 from node.learning.codec import Model, State, Update
+from node.learning.judge import judge
 from node.learning.learner import Learner
 from node.learning.trial import trial
 from node.learning.turn import Place
@@ -86,7 +88,8 @@ class Conduct:
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:
-        marks = self.learner.judge(
+        marks = judge(
+            self.learner,
             base,
             list(updates.values()),
             self.ledger.weights(updates),

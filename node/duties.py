@@ -3,7 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from node.chain.ledger import Ledger, Member, Phase, Status
+from node.chain.ledger import Ledger
+from node.chain.records import Member, Phase, Status
 
 
 class Action(Enum):

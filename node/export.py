@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from node.api import views
-from node.chain.ledger import Ledger, ModelRecord
+from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord
 from node.charter import Charter
 from node.errors import ConfigError
 from node.home import Home

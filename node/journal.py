@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from node.chain.ledger import Round
+from node.chain.records import Round
 from p2p.cid import Cid
 from p2p.files import write_atomic
 from p2p.manifest import Blob

@@ -6,7 +6,8 @@ import socket
 import ssl
 from typing import NamedTuple
 
-from node.chain.ledger import Ledger, Phase, Status
+from node.chain.ledger import Ledger
+from node.chain.records import Phase, Status
 from node.collector import RefusedModelError
 from node.concurrency import race
 from node.conduct import Conduct

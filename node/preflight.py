@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from node.chain.ledger import Phase, Status
+from node.chain.records import Phase, Status
 from node.errors import ConfigError
 from node.learning.learner import Learner
 from node.learning.trial import trial

@@ -12,7 +12,7 @@ from typing import Self
 
 from node.benefit import Benefit, compare
 from node.chain.follower import Follower
-from node.chain.ledger import Phase, Status
+from node.chain.records import Phase, Status
 from node.chain.rpc import Rpc
 from node.concurrency import at_most, race
 from node.conduct import Conduct, Workshop

@@ -5,7 +5,8 @@ from operator import index
 
 from incentives.rotation import goes_by_turns, longest_waiting
 from incentives.selectors import Pool
-from node.chain.ledger import Ledger, Round, Slate
+from node.chain.ledger import Ledger
+from node.chain.records import Round, Slate
 from node.choices import SELECTORS, is_own
 from node.errors import TaskError
 from node.learning.task import Task

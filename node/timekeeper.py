@@ -3,8 +3,9 @@
 import asyncio
 import logging
 
-from node.chain.ledger import Ledger, Status
+from node.chain.ledger import Ledger
 from node.chain.membership import Membership
+from node.chain.records import Status
 from node.concurrency import at_most
 from node.errors import ChainError
 

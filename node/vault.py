@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from node.chain.ledger import Ledger, ModelRecord, Round
+from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord, Round
 from node.charter import Charter, key_digest
 from node.errors import ConfigError
 from node.learning import codec

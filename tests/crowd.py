@@ -12,7 +12,8 @@ from incentives.scores import Score, encode_scores
 from incentives.settlement import VERSION, Standing, settle
 from node.api.app import serve
 from node.api.site import Site
-from node.chain.ledger import Event, Ledger, Phase
+from node.chain.ledger import Ledger
+from node.chain.records import Event, Phase
 from node.charter import contract_rules
 from node.concurrency import race
 from node.home import Home

@@ -132,6 +132,16 @@ def test_a_dropped_event_is_found(run_copy):
         Federation.open(run_copy).audit(scores=False)
 
 
+def test_a_steered_run_stored_in_format_3_still_verifies(tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / "run-3.tar.xz", tmp_path, filter="data")
+    report = Federation.open(tmp_path / "run").audit()
+    assert (report.result, report.checked["aggregates"], report.checked["slates"]) == (
+        "verified",
+        3,
+        3,
+    )
+
+
 def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):
     shutil.unpack_archive(ROOT / "tests" / "stored" / "run-1.tar.xz", tmp_path, filter="data")
     federation = Federation.open(tmp_path / "run")

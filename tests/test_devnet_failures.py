@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from node.ports import listen
@@ -88,6 +89,18 @@ def test_training_that_only_diverges_is_not_reported_as_success(tmp_path):
         tmp_path / "task", TINY_TASK.replace("(x, ", "(x * torch.nan, "), "rounds = 2"
     )
     assert "none was finite" in refused(tmp_path / "run", "--task", task, "--peers", 4)
+
+
+def test_a_killed_chain_is_named_and_nothing_waits_for_it(tmp_path):
+    folder, log = tmp_path / "run", tmp_path / "log"
+    options = ("--task", write_task(tmp_path / "task", TINY_TASK), "--rounds", 500)
+    with running(FEDLEDGER, "devnet", *options, "--dir", folder, log=log) as launcher:
+        eventually(lambda: "accuracy" in log.read_text())
+        children = psutil.Process(launcher.pid).children()
+        next(c for c in children if any("chain.sqlite" in f.path for f in c.open_files())).kill()
+        assert launcher.wait(20) == 1
+    assert "Error: the chain was killed" in log.read_text()
+    assert processes_naming(folder) == []
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "terminate", "kill"])

@@ -12,6 +12,7 @@ from node.errors import DataError
 from node.learning.aggregate import first_model
 from node.learning.codec import decode_update, encode_update
 from node.learning.data import Epoch, Holdings, Samples
+from node.learning.judge import score
 from node.learning.learner import Learner
 from node.learning.measures.path_integral import path_integral
 from node.learning.network import Network
@@ -85,8 +86,8 @@ def test_stale_batchnorm_statistics_do_not_sway_scores():
     update = decode_update(network.schema, base.tensors, learner.update(base, 0))
     stale = replace(base, tensors={**base.tensors, "4.running_mean": np.full(32, 50, np.float32)})
     assert (
-        learner.score(stale, [update], [1])
-        == learner.score(base, [update], [1])
+        score(learner, stale, [update], [1])
+        == score(learner, base, [update], [1])
         == [(32767, 32767)]
     )
 

@@ -18,6 +18,7 @@ from node.errors import BudgetSpentError, ConfigError, TaskError
 from node.learning.aggregate import Recipe, aggregate, check_moments, check_step, first_model
 from node.learning.codec import decode_update, encode_update, update_size
 from node.learning.data import Holdings, Samples, load_shared
+from node.learning.judge import judge
 from node.learning.learner import Learner, check_choices
 from node.learning.methods.spread import crowding
 from node.learning.network import Network
@@ -395,7 +396,7 @@ def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
 
     def marks(**chosen):
         seats = (lab.learner(rows, **chosen) for rows in (range(50), range(50, 99)))
-        return {tuple(seat.judge(state, updates, [1] * 4)) for seat in seats}
+        return {tuple(judge(seat, state, updates, [1] * 4)) for seat in seats}
 
     assert (len(marks(epsilon=8)), len(marks())) == (1, 2)
 

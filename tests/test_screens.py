@@ -9,6 +9,7 @@ from incentives.scores import Refusal, Score
 from node.learning.aggregate import Recipe, aggregate, first_model
 from node.learning.codec import difference
 from node.learning.data import Holdings, Samples
+from node.learning.judge import judge
 from node.learning.learner import Learner
 from node.learning.memory import most_bytes, recall, remember
 from node.learning.network import Network
@@ -62,7 +63,7 @@ class Group:
 
     def refusals(self, *others):
         updates = [*self.fresh, *others]
-        marks = self.learners[0].judge(self.state, updates, [1] * len(updates))
+        marks = judge(self.learners[0], self.state, updates, [1] * len(updates))
         return [None if isinstance(mark, Score) else mark for mark in marks]
 
 

@@ -14,7 +14,7 @@ from incentives.scores import Score
 from incentives.selectors import Candidate, Pool, oort
 from node.audit.auditor import Brief, audit
 from node.chain.declaration import Declaration
-from node.chain.ledger import Slate
+from node.chain.records import Slate
 from node.choices import SELECTORS
 from node.learning.learner import Learner
 from node.steering import slate_after

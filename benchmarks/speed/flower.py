@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from devnet.cast import Cast
 from devnet.options import Options
@@ -33,11 +33,12 @@ class Match:
         self.cast = Cast.assemble(self.options, self.task, self.options.checked_settings())
         self.rounds = rounds
 
-    def ours(self, **watching):
+    def ours(self, *extra, **watching):
         options = self.options
         given = {"task": options.task, "peers": options.peers, "partition": options.partition}
         given |= {"seed": options.seed, "rounds": self.rounds}
-        return devnet(self.folder / "run", *(f"--{k}={v}" for k, v in given.items()), **watching)
+        folder = tempfile.mkdtemp(dir=self.folder)
+        return devnet(folder, *(f"--{k}={v}" for k, v in given.items()), *extra, **watching)
 
     def flower(self, tuned=False, **watching):
         """`tuned` is FedAvgM with fedledger's loss."""
@@ -88,13 +89,19 @@ def run(scratch, seeds):
 
 
 def whole_runs(scratch, seeds):
-    runs = []
+    runs, presets = [], []
     for seed in seeds:
         match = Match(scratch, "MLP", 10, 10, 0.5, seed)
         runs.append((match.ours(), match.flower(), match.flower(tuned=True)))
+        presets.append(match.ours("--set=preset=fedavg"))
     compare("MLP, 10 peers, 10 rounds, whole process", runs, lambda run: run.seconds, "s", 2)
     reached = (median(run.accuracies[-1] for run in own) for own in zip(*runs, strict=True))
     row("… and its accuracy", *(f"{accuracy:.1%}" for accuracy in reached), "", "", "")
+    ours, theirs = (
+        100 * mean(r.accuracies[-1] for r in own) for own in (presets, [r[1] for r in runs])
+    )
+    gap = judged(f"{theirs - ours:+.2f} points", abs(theirs - ours) <= 0.5)
+    row('… with `preset = "fedavg"`, mean', f"{ours:.2f}%", f"{theirs:.2f}%", "", "", gap, "±0.5")
     steady("MLP, 10 peers", runs, match)
 
 

@@ -98,9 +98,10 @@ class Round:
 
 def run(scratch, seeds):
     use_one_thread()
-    heading("Updates", "Method", "Evaluations", "L2 error", "Time", "Against ours", "Target")
+    heading("Updates, seed", "Method", "Evaluations", "L2 error", "Time", "Against ours", "Target")
     for peers, targets in TARGETS.items():
-        compare(Round(peers, seeds[0]), peers, targets, seeds[0])
+        for seed in seeds if peers <= 10 else seeds[:1]:
+            compare(Round(peers, seed), peers, targets, seed)
 
 
 def compare(round_, peers, targets, seed):
@@ -114,7 +115,7 @@ def compare(round_, peers, targets, seed):
         return np.linalg.norm(values - truth) / np.linalg.norm(truth)
 
     shown = judged(f"{error(ours):.2%}", error(ours) < 0.02)
-    row(peers, "Path integral", "", shown, f"{quickest:.3f} s", "", "2%")
+    row(f"{peers}, {seed}", "Path integral", "", shown, f"{quickest:.3f} s", "", "2%")
     methods = {"Permutations": round_.permutations, "KernelSHAP": round_.kernel}
     for (name, method), target in zip(methods.items(), targets, strict=True):
         budget = 16 if peers <= 10 else 128
@@ -125,4 +126,4 @@ def compare(round_, peers, targets, seed):
             budget = min(budget * 3 // 2, MOST_EVALUATIONS)
         ratio = seconds / quickest
         against = judged(f"{'' if matched else 'over '}{ratio:.1f}×", ratio >= target)
-        row(peers, name, budget, f"{error(values):.2%}", f"{seconds:.2f} s", against, f"{target}×")
+        row("", name, budget, f"{error(values):.2%}", f"{seconds:.2f} s", against, f"{target}×")

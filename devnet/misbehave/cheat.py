@@ -9,7 +9,7 @@ import numpy as np
 
 from devnet.misbehave import Behaviour
 from node.chain.follower import Follower
-from node.chain.ledger import Phase, Round
+from node.chain.records import Phase, Round
 from node.conduct import Conduct, Workshop
 from node.errors import ConfigError
 from node.keys import Key

@@ -1,7 +1,7 @@
 """Submits another peer's update of 1 to 5 rounds ago, plus noise of `strength` times its norm."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model, Update
 
 MAX_AGE = 5

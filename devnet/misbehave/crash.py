@@ -1,7 +1,7 @@
 """Takes part in one round, then disappears without a word."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

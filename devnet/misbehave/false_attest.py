@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import State, Update
 
 

@@ -1,7 +1,7 @@
 """Submits the model unchanged, and asks to be paid for it."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

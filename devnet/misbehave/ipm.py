@@ -4,7 +4,7 @@ Each adds a little noise of its own, so that no two updates are the same.
 """
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from devnet.misbehave.cheat import Cheat
 from incentives.scores import FULL, Mark, Score
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import State, Update
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Phase, Round
+from node.chain.records import Phase, Round
 
 
 class NoReveal(Cheat):

@@ -1,7 +1,7 @@
 """Submits Gaussian noise, of `strength` times the model's norm."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

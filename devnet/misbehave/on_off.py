@@ -1,7 +1,7 @@
 """Honest for `strength` rounds, then flips its sign for as many, and so on."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

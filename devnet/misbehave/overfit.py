@@ -1,7 +1,7 @@
 """Trains on its own data, and then for `strength` passes on the shared validation set."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.errors import ConfigError
 from node.learning.codec import Model
 

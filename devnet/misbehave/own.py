@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.errors import ConfigError
 from node.learning.codec import Model
 from node.learning.schema import Array

@@ -1,7 +1,7 @@
 """Submits the last global step, plus noise of `strength` times its norm."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 from node.learning.schema import Array
 

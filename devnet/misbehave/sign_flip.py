@@ -1,7 +1,7 @@
 """Trains honestly, then submits the opposite change."""
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from node.learning.codec import Model
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.ledger import Round
+from node.chain.records import Round
 from p2p.cid import Cid
 from p2p.overlay import Overlay
 

@@ -104,6 +104,9 @@ def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
         if fair.equal_opportunity:
             gaps = ", ".join(map(_number, fair.equal_opportunity))
             console.print(f"Equal-opportunity difference, by class: {gaps}")
+    if report.config["speeds"] or report.config["availability"] < 1:
+        seconds = sum(one.simulated_seconds or 0 for one in report.rounds)
+        console.print(f"Simulated time spent waiting for trainers: {seconds:,.0f} s")
     if report.backdoor_success is not None:
         console.print(f"The backdoor works on {report.backdoor_success:.1%} of test samples.")
     run = shlex.quote(report.dir)

@@ -14,7 +14,7 @@ from eth_utils.crypto import keccak
 from trie.hexary import HexaryTrie
 
 from node.chain.abi import federation_abi
-from node.chain.ledger import Event
+from node.chain.records import Event
 from node.chain.rpc import Rpc, unhex
 from node.errors import ChainError
 from p2p.errors import MalformedError

@@ -9,7 +9,8 @@ from incentives.settlement import NEUTRAL, Standing, median_scores, settle
 from node.audit.report import Report
 from node.chain.contract import commitment
 from node.chain.follower import Follower
-from node.chain.ledger import Ledger, Round
+from node.chain.ledger import Ledger
+from node.chain.records import Round
 from node.learning.task import Task
 from node.settings import Settings
 from node.steering import slate_after

@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from node.audit.report import Report
-from node.chain.ledger import Ledger, ModelRecord, Round
+from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord, Round
 from node.choices import is_own
 from node.learning.codec import State, Update
 from node.vault import Vault

@@ -9,11 +9,13 @@ import numpy as np
 from incentives.appeal import TOLERANCE
 from incentives.scores import FULL, Mark, Score, decode_marks
 from node.audit.report import Report
-from node.chain.ledger import Ledger, Round
+from node.chain.ledger import Ledger
+from node.chain.records import Round
 from node.charter import Charter
 from node.errors import DataError
 from node.learning.codec import State, Update
 from node.learning.data import Holdings, load_shared
+from node.learning.judge import judge
 from node.learning.learner import Learner
 
 if TYPE_CHECKING:
@@ -55,8 +57,12 @@ class ScoreAudit:
                 continue
             if (got := tuple(marks)) not in expected:
                 chosen = [updates[author] for author in got]
-                expected[got] = self._learner.judge(
-                    base, chosen, self._ledger.weights(got), round_.reputations_of(got)
+                expected[got] = judge(
+                    self._learner,
+                    base,
+                    chosen,
+                    self._ledger.weights(got),
+                    round_.reputations_of(got),
                 )
             if fault := _fault(list(marks.values()), expected[got]):
                 self._wrong.append((round_, self._ledger.members[seat].address, fault))

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from node.chain.abi import federation_abi, is_federation_code, token_abi
 from node.chain.contract import Contract, round_gas
-from node.chain.ledger import Event, Ledger, Phase
+from node.chain.ledger import Ledger
+from node.chain.records import Event, Phase
 from node.chain.rpc import RefusedError, Rpc, unhex
 from node.concurrency import at_most
 from node.errors import ChainError, UnreachableError
@@ -98,9 +99,7 @@ class Follower:
                 changed_at = time.monotonic()
             pause = min(quickest + (time.monotonic() - changed_at) / 10, 100 * quickest, 4.0)
             await at_most(pause, self._poke.wait())
-            if self._jobs:
-                await at_most(BUSY_SECONDS, self._free.wait())
-                changed_at = time.monotonic()
+            await at_most(BUSY_SECONDS, self._free.wait())
 
     @contextmanager
     def busy(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from node.chain.contract import Contract
 from node.chain.follower import Follower
-from node.chain.ledger import Member
+from node.chain.records import Member
 from node.chain.sender import Sender, out_of_gas
 from node.errors import ChainError, ConfigError
 

@@ -105,7 +105,10 @@ def difference(schema: Schema, base: Tensors, trained: Tensors, layout: Layout =
 
 
 def encode_update(schema: Schema, base: Tensors, trained: Tensors, layout: Layout = PLAIN) -> bytes:
-    update = difference(schema, base, trained, layout)
+    return write_update(schema, difference(schema, base, trained, layout), trained, layout)
+
+
+def write_update(schema: Schema, update: Update, trained: Tensors, layout: Layout) -> bytes:
     scales = np.array(list(update.scales.values()), "<f4").tobytes()
     levels, buffers = layout.write(schema, update.levels), chunks(schema.buffers, trained)
     return b"".join([scales, *levels, *buffers])

@@ -1,27 +1,22 @@
-"""One member's side of learning: train on its data, and judge the others' updates."""
+"""Training on one member's data."""
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
 import torch
 
-from incentives.scores import Mark, Score, to_points
 from node.choices import AGGREGATORS, MEASURES, METHODS, SELECTORS
-from node.learning.codec import Model, State, Update, decode_update, encode_update
+from node.learning.codec import Model, encode_update
 from node.learning.compression import layout_of
 from node.learning.data import Epoch, Holdings
-from node.learning.network import Network, seed_everything, to_numpy, to_torch
+from node.learning.feedback import with_feedback
+from node.learning.network import Network, seed_everything, to_torch
 from node.learning.objective import LogitMaps, Objective
 from node.learning.schema import Tensors
-from node.learning.scoring import Game
-from node.learning.screens import screen
-from node.learning.screens.probe import Probe
 from node.learning.turn import Named, Place, Turn, load_kept, save_kept
 from node.settings import Settings
-from p2p.errors import MalformedError
 
 log = logging.getLogger(__name__)
 
@@ -68,23 +63,9 @@ class Learner:
 
     def update(self, base: Model, seed: int, place: Place = ALONE) -> bytes:
         schema, trained = self.network.schema, self.train(base.tensors, seed, place)
-        if not self.layout.lossy:
-            return encode_update(schema, base.tensors, trained, self.layout)
-        kept = load_kept(place.locker, torch.device("cpu"))
-        wanted = {
-            **trained,
-            **{n: trained[n] + to_numpy(t) for n, t in kept.get("unsent", {}).items()},
-        }
-        data = encode_update(schema, base.tensors, wanted, self.layout)
-        with suppress(MalformedError):  # What is not finite must not be carried forward.
-            sent = decode_update(schema, base.tensors, data, self.layout)
-            kept["unsent"] = {}
-            for name, scale in sent.scales.items():
-                change = (wanted[name] - base.tensors[name]).astype(np.float32)
-                levels = sent.levels[name].ravel()[:].reshape(change.shape)
-                kept["unsent"][name] = to_torch(change - np.float32(scale) * levels)
-            save_kept(place.locker, kept)
-        return data
+        if self.layout.lossy:
+            return with_feedback(schema, base.tensors, trained, self.layout, place.locker)
+        return encode_update(schema, base.tensors, trained, self.layout)
 
     def train(self, start: Tensors, seed: int, place: Place = ALONE) -> Tensors:
         network, settings = self.network, self.settings
@@ -149,46 +130,6 @@ class Learner:
         if place.locker:
             log.info("with this update, ε is %.2f", budget.spent(place.submitted + 1))
         return {**start, **network.read(network.schema.parameters)}  # Buffers get no noise.
-
-    def judge(
-        self,
-        base: State,
-        updates: Sequence[Update],
-        weights: Sequence[int],
-        reputations: Sequence[float] = (),
-    ) -> list[Mark]:
-        """Refused updates take no part in the game, and so cannot sway the others' scores."""
-        _, holdout, shared = self.holdings
-        objective = Objective(self.network) if shared else self.holdout_objective
-        size = self.settings.eval_batch_size
-        seed_everything(0)
-        with self.task.running("scoring"):
-            probe = Probe(self.network, objective, shared or holdout, size, shared is not None)
-            refusals = screen(probe, base, updates, self.settings.screens)
-        passed = [index for index, refusal in enumerate(refusals) if refusal is None]
-        players = [updates[i] for i in passed], [weights[i] for i in passed]
-        standing = [reputations[i] for i in passed if reputations]
-        scores = iter(self.score(base.model, *players, standing) if passed else ())
-        return [refusal or next(scores) for refusal in refusals]
-
-    def score(
-        self,
-        base: Model,
-        updates: Sequence[Update],
-        weights: Sequence[int],
-        reputations: Sequence[float] = (),
-    ) -> list[Score]:
-        """Under differential privacy, the hold-out is private data too, and is not used."""
-        seed_everything(0)
-        game = Game(self.network, base, updates, weights, reputations)
-        how = self.settings.eval_batch_size, MEASURES.load(self.settings.contribution, self.task)
-        (_, holdout, shared), points = self.holdings, []
-        with self.task.running("scoring"):
-            if not (shared and self.settings.epsilon):
-                points.append(to_points(*game.values(self.holdout_objective, holdout, *how)))
-            if shared is not None:
-                points.append(to_points(*game.values(Objective(self.network), shared, *how)))
-        return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]
 
     def measure(self, tensors: Tensors, metric: bool = True) -> tuple[float | None, float | None]:
         """A model's plain loss and metric on this member's hold-out."""

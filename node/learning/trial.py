@@ -8,6 +8,7 @@ import numpy as np
 from node.errors import TaskError
 from node.learning.codec import Model, decode_update
 from node.learning.data import Holdings, Samples
+from node.learning.judge import score
 from node.learning.learner import Learner
 from p2p.errors import MalformedError
 
@@ -36,7 +37,7 @@ def trial(full: Learner, base: Model) -> Seconds:
     except MalformedError as error:
         raise TaskError(f"training went wrong ({error}); check the data for NaN") from None
     started = time.monotonic()
-    learner.score(base, [update], [1])
+    score(learner, base, [update], [1])
     scored = len(small.holdout) + len(small.shared or ())
     scoring = (time.monotonic() - started) * (len(holdout) + len(shared or ())) / scored
     return Seconds(training, scoring)

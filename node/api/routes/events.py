@@ -8,7 +8,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel
 
 from node.api.routes.parameters import SiteOf
-from node.chain.ledger import Entry, Ledger
+from node.chain.ledger import Ledger
+from node.chain.records import Entry
 from node.concurrency import at_most
 
 router = APIRouter(tags=["events"])

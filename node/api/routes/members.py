@@ -11,7 +11,7 @@ from node.api.views import spreadsheet
 from node.api.views.common import member_at
 from node.api.views.members import peer_of
 from node.api.views.pay import working_of
-from node.chain.ledger import Member
+from node.chain.records import Member
 
 router = APIRouter(tags=["members"], responses=problems(404))
 

@@ -7,7 +7,8 @@ from eth_utils.address import to_checksum_address
 from pydantic import PlainSerializer
 
 from incentives.settlement import NEUTRAL
-from node.chain.ledger import Ledger, Member
+from node.chain.ledger import Ledger
+from node.chain.records import Member
 from node.errors import NotFoundError
 from p2p.errors import MalformedError
 

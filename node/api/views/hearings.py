@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from incentives.scores import Mark, Score, decode_marks
 from incentives.settlement import Verdict
 from node.api.views.common import Amount
-from node.chain.ledger import Ledger, Round
+from node.chain.ledger import Ledger
+from node.chain.records import Round
 from node.errors import NotFoundError
 
 Status = Literal["open", "settled", "void"]

@@ -3,7 +3,8 @@
 from pydantic import BaseModel
 
 from node.api.views.common import Amount
-from node.chain.ledger import Ledger, ModelRecord
+from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord
 from node.errors import NotFoundError
 from p2p.cid import Cid
 

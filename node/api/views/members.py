@@ -3,7 +3,8 @@
 from pydantic import BaseModel
 
 from node.api.views.common import ALL_ROUNDS, Amount, fraction, member_at
-from node.chain.ledger import Ledger, Member
+from node.chain.ledger import Ledger
+from node.chain.records import Member
 
 
 class PeerView(BaseModel):

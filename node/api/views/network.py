@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from node.chain.ledger import Ledger, Status
+from node.chain.ledger import Ledger
+from node.chain.records import Status
 from node.observations import Flow
 from p2p.topology import VISITORS, plan_for
 

@@ -1,0 +1,58 @@
+"""A seat's marks for a round's updates: first the screens, then the game."""
+
+from collections.abc import Sequence
+
+from incentives.scores import Mark, Score, to_points
+from node.choices import MEASURES
+from node.learning.codec import Model, State, Update
+from node.learning.learner import Learner
+from node.learning.network import seed_everything
+from node.learning.objective import Objective
+from node.learning.scoring import Game
+from node.learning.screens import screen
+from node.learning.screens.probe import Probe
+
+
+def judge(
+    learner: Learner,
+    base: State,
+    updates: Sequence[Update],
+    weights: Sequence[int],
+    reputations: Sequence[float] = (),
+) -> list[Mark]:
+    """Refused updates take no part in the game, and so cannot sway the others' scores."""
+    _, holdout, shared = learner.holdings
+    objective = Objective(learner.network) if shared else learner.holdout_objective
+    size = learner.settings.eval_batch_size
+    seed_everything(0)
+    with learner.task.running("scoring"):
+        probe = Probe(learner.network, objective, shared or holdout, size, shared is not None)
+        refusals = screen(probe, base, updates, learner.settings.screens)
+    passed = [index for index, refusal in enumerate(refusals) if refusal is None]
+    players = [updates[i] for i in passed], [weights[i] for i in passed]
+    standing = [reputations[i] for i in passed if reputations]
+    scores = iter(score(learner, base.model, *players, standing) if passed else ())
+    return [refusal or next(scores) for refusal in refusals]
+
+
+def score(
+    learner: Learner,
+    base: Model,
+    updates: Sequence[Update],
+    weights: Sequence[int],
+    reputations: Sequence[float] = (),
+) -> list[Score]:
+    """Under differential privacy, the hold-out is private data too, and is not used."""
+    seed_everything(0)
+    game = Game(learner.network, base, updates, weights, reputations)
+    how = (
+        learner.settings.eval_batch_size,
+        MEASURES.load(learner.settings.contribution, learner.task),
+    )
+    (_, holdout, shared), points = learner.holdings, []
+    with learner.task.running("scoring"):
+        if not (shared and learner.settings.epsilon):
+            points.append(to_points(*game.values(learner.holdout_objective, holdout, *how)))
+        if shared is not None:
+            points.append(to_points(*game.values(Objective(learner.network), shared, *how)))
+    return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]
