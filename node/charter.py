@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from node.choices import SERVER_OPTIMIZERS, is_own
+from node.choices import SERVER_OPTIMIZERS, is_own, split
 from node.errors import ConfigError, TaskError
 from node.learning.adaptive import Adaptive
 from node.learning.aggregate import Recipe
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Charter(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 2
+    """The lowest that describes it: 3 differs from 2 only in the layout of `top-k`."""
     files: dict[str, str]
     """The SHA-256 of each of the task's files."""
     seed: int
@@ -51,6 +52,9 @@ class Charter(BaseModel):
                 raise MalformedError(f"the charter's {choice} does not go with its {key}")
         if charter.version == 1:  # It had no screens, and so its models have no memory.
             settings = charter.settings.model_copy(update={"screens": ()})
+            return charter.model_copy(update={"settings": settings})
+        if charter.version < version_for(settings := charter.settings):
+            settings = settings.model_copy(update={"compression": f"wide-{settings.compression}"})
             return charter.model_copy(update={"settings": settings})
         return charter
 
@@ -94,6 +98,10 @@ class Charter(BaseModel):
             raise TaskError(f"the model built here differs from the federation's in {name}; {cure}")
         if frozen_digest.hex() != self.frozen_digest:
             raise TaskError(f"the frozen weights built here are not the federation's; {cure}")
+
+
+def version_for(settings: Settings) -> Literal[2, 3]:
+    return 3 if split(settings.compression)[0] == "top-k" else 2
 
 
 def key_digest(key: bytes) -> str:

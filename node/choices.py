@@ -82,7 +82,7 @@ SERVER_OPTIMIZERS = Kind(
     "node.learning.adaptive", {"nesterov": None, "fedadam": 0.01, "fedyogi": 0.01}, open=False
 )
 COMPRESSIONS = Kind(
-    "node.learning.compression", {"int16": None, "int8": None, "top-k": 0.016}, open=False, most=1
+    "node.learning.compression", {"int16": None, "int8": None, "top-k": 0.055}, open=False, most=1
 )
 SELECTORS = Kind(
     "incentives.selectors",

@@ -7,7 +7,7 @@ from typing import Self
 from node.chain.abi import federation_abi, token_abi
 from node.chain.contract import Contract
 from node.chain.sender import Sender
-from node.charter import Charter, contract_rules, key_digest
+from node.charter import Charter, contract_rules, key_digest, version_for
 from node.errors import ChainError, TaskError
 from node.home import Home, Locator
 from node.learning.aggregate import first_model
@@ -43,6 +43,7 @@ class Draft:
         schema, key = network.schema, key or secrets.token_bytes(KEY_BYTES)
         check_choices(network, settings)
         charter = Charter(
+            version=version_for(settings),
             files=task_files(network.task.folder),
             seed=network.seed,
             model=schema,

@@ -132,14 +132,12 @@ def test_a_dropped_event_is_found(run_copy):
         Federation.open(run_copy).audit(scores=False)
 
 
-def test_a_steered_run_stored_in_format_3_still_verifies(tmp_path):
-    shutil.unpack_archive(ROOT / "tests" / "stored" / "run-3.tar.xz", tmp_path, filter="data")
+@pytest.mark.parametrize(("name", "aggregates", "slates"), [("2-top-k", 1, 0), ("3", 3, 3)])
+def test_stored_runs_with_methods_still_verify(tmp_path, name, aggregates, slates):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / f"run-{name}.tar.xz", tmp_path, filter="data")
     report = Federation.open(tmp_path / "run").audit()
-    assert (report.result, report.checked["aggregates"], report.checked["slates"]) == (
-        "verified",
-        3,
-        3,
-    )
+    assert report.result == "verified"
+    assert (report.checked["aggregates"], report.checked["slates"]) == (aggregates, slates)
 
 
 def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):

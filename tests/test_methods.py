@@ -298,22 +298,39 @@ def test_top_k_sends_the_largest_changes_and_int8_is_within_half_a_level(change,
         data = encode_update(PAIR, zero, tensors(change), layout)
         update = decode_update(PAIR, zero, data, layout)
         sent = flat({n: update.levels[n].ravel()[:] * scale for n, scale in update.scales.items()})
-        assert len(data) == update_size(PAIR, layout) == 8 + (10 if choice == "int8" else 6 * count)
+        assert len(data) == update_size(PAIR, layout) <= 8 + (10 if choice == "int8" else 3 * count)
+        half_a_level = np.abs(change).max() / 253
         if choice == "int8":
-            assert np.abs(sent - change).max() <= np.abs(change).max() / 253
+            assert np.abs(sent - change).max() <= half_a_level
         else:
-            assert np.count_nonzero(sent) == min(count, np.count_nonzero(change))
-            np.testing.assert_allclose(sent[sent != 0], change[sent != 0], atol=0.02)
-            assert np.abs(sent).sum() == pytest.approx(
-                np.sort(np.abs(change))[-count:].sum(), abs=0.2
-            )
+            least = np.sort(np.abs(change))[-count]
+            assert np.count_nonzero(sent) <= count
+            assert (np.abs(change[sent != 0]) >= least).all()
+            wanted = (np.abs(change) > least) | (sent != 0)
+            assert (np.abs(sent - change)[wanted] <= half_a_level).all()
 
 
-@pytest.mark.parametrize("places", [(3, 3), (4, 2), (0, 10), (0, 2**32 - 1)])
-def test_sparse_places_must_ascend_within_the_model(places):
-    data = bytes(8) + np.array(places, "<u4").tobytes() + bytes(4)
-    with pytest.raises(MalformedError, match="ascend"):
-        decode_update(PAIR, {}, data, COMPRESSIONS.load("top-k:0.2")())
+def test_the_bits_of_top_k():
+    """Places 1 and 7 of 10 have 2 low bits: the planes 11 and 01, then 1010 for 0 and 1."""
+    change, layout = np.zeros(10, np.float32), COMPRESSIONS.load("top-k:0.2")()
+    change[[1, 7]] = 127, -254
+    data = encode_update(PAIR, tensors([0] * 10), tensors(change), layout)
+    assert data == np.array([1, 2], "<f4").tobytes() + bytes([127, 256 - 127, 0b11011010])
+
+
+@pytest.mark.parametrize(
+    ("bits", "cause"),
+    [
+        (0b11001100, "ascend"),
+        (0b10001100, "ascend"),
+        (0b00011001, "ascend"),
+        (0b00001000, "1 places for 2"),
+        (0b00001110, "3 places for 2"),
+    ],
+)
+def test_sparse_places_must_ascend_within_the_model(bits, cause):
+    with pytest.raises(MalformedError, match=cause):
+        decode_update(PAIR, {}, bytes(10) + bytes([bits]), COMPRESSIONS.load("top-k:0.2")())
 
 
 def test_error_feedback_loses_nothing(lab):
