@@ -73,9 +73,11 @@ def simulated(own):
 
 
 def last_four(own):
-    peers = [peer for one in own for peer in one.report.peers[-4:]]
-    pay = sum(peer.rewards for peer in peers) / len(own) / 1e18
-    return f"the last four peers earn {pay:.0f}"
+    def pay(peers):
+        totals = (sum(peer.rewards for peer in one.report.peers[peers]) for one in own)
+        return ", ".join(f"{total / 1e18:.0f}" for total in totals)
+
+    return f"those four earn {pay(slice(-4, None))}, the rest {pay(slice(-4))}"
 
 
 def settings_of(result):
