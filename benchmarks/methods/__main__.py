@@ -50,9 +50,12 @@ def section(title, name, remark):
         reached = [one.figures(0.8)["rounds_to_target"] for one in own]
         counts = ", ".join(str(n or f">{len(own[0].report.rounds)}") for n in reached)
         accuracies = [one.report.rounds[rounds - 1].accuracy for one in own]
-        worst = percent([one.report.fairness.worst_decile for one in own])
+        fairness = [one.report.fairness for one in own]
+        mean = fmean(one.accuracy_mean for one in fairness)
+        worst = fmean(one.worst_decile for one in fairness)
+        peers = f"{100 * mean:.1f}; {100 * worst:.1f}"
         longer = len(own[0].report.rounds) > rounds
-        row(variant, counts, percent(accuracies), "" if longer else worst, remark(own))
+        row(variant, counts, percent(accuracies), "" if longer else peers, remark(own))
     return results
 
 
@@ -60,10 +63,6 @@ def rejected(own):
     rounds = [round_ for one in own for round_ in one.report.rounds]
     share = 1 - sum(one.accepted for one in rounds) / sum(one.updates for one in rounds)
     return f"{share:.1%} rejected"
-
-
-def with_peers_accuracy(own):
-    return f"{rejected(own)}; peers {fmean(one.report.fairness.accuracy_mean for one in own):.1%}"
 
 
 def simulated(own):
@@ -98,9 +97,9 @@ def plain(result):
 
 
 use_one_thread()
-row("Choice", "Rounds to 80%, by seed", "Accuracy, %", "Worst decile, %", "Also")
+row("Choice", "Rounds to 80%, by seed", "Accuracy, %", "Peers' mean; worst decile", "Also")
 print("|---" * 5 + "|")
-section("Dirichlet 0.1", "dirichlet", with_peers_accuracy)
+section("Dirichlet 0.1", "dirichlet", rejected)
 section("Two labels a peer", "labels", rejected)
 section("10 of 100 peers, speeds 1 to 10", "selectors", simulated)
 section("5 of 20 peers by Power-of-Choice", "inflation", last_four)

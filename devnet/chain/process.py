@@ -28,7 +28,7 @@ class ChainProcess:
 
     async def open(self, path: Path, funded: Sequence[str]) -> str:
         """Its URL."""
-        self._pipe.send((path, funded))
+        self._order((path, funded))
         if isinstance(answer := await anext(self._news), FedledgerError):
             raise answer
         return str(answer)
@@ -38,10 +38,13 @@ class ChainProcess:
         await anext(self._news)
 
     def stop(self) -> None:
-        if self._process.is_alive():
-            self._pipe.send(None)
+        self._order(None)
         self._process.join(STOP_SECONDS)
         self._process.kill()
+
+    def _order(self, order: object) -> None:
+        with suppress(ConnectionError):  # If it is gone, listening says why.
+            self._pipe.send(order)
 
 
 def _main(unused: Connection, launcher: Connection) -> None:
