@@ -111,9 +111,9 @@ def test_a_backdoor_shows(group):
 
 
 def test_a_refused_update_does_not_sway_the_others_scores(group):
-    judge = group.learners[0].judge
-    alone = judge(group.state, group.fresh, [1] * 8)
-    assert judge(group.state, [*group.fresh, group.step], [1] * 8 + [50])[:8] == alone
+    seat = group.learners[0]
+    alone = judge(seat, group.state, group.fresh, [1] * 8)
+    assert judge(seat, group.state, [*group.fresh, group.step], [1] * 8 + [50])[:8] == alone
 
 
 def test_the_screens_stay_silent_on_a_model_too_small_to_tell(tmp_path):
