@@ -94,11 +94,7 @@ class Key:
         return f"{self.address}.{(public + self.sign(_CARD + public)).hex()}"
 
     def sign(self, message: bytes) -> bytes:
-        return self._signer.sign_recoverable(_personal(message), hasher=None)
-
-    @cached_property
-    def _signer(self) -> coincurve.PrivateKey:
-        return coincurve.PrivateKey(self.secret)
+        return _sign(coincurve.PrivateKey(self.secret), message)
 
     def check_chain(self, is_development: bool) -> None:
         if not is_development and (self.devnet or self._is_public()):
@@ -124,7 +120,12 @@ class OverlayIdentity:
         return self.key.address
 
     def sign(self, statement: bytes) -> bytes:
-        return self.key.sign(self.federation.encode() + statement)
+        return _sign(self._signer, self.federation.encode() + statement)
+
+    @cached_property
+    def _signer(self) -> coincurve.PrivateKey:
+        """Kept here and not on the key, which users may pickle."""
+        return coincurve.PrivateKey(self.key.secret)
 
     def signer_of(self, statement: bytes, signature: bytes) -> str | None:
         return signer_of(self.federation.encode() + statement, signature)
@@ -149,6 +150,10 @@ def signer_of(message: bytes, signature: bytes) -> str | None:
         return _address(coincurve.PublicKey.from_signature_and_message(signature, digest, None))
     except ValueError:
         return None
+
+
+def _sign(signer: coincurve.PrivateKey, message: bytes) -> bytes:
+    return signer.sign_recoverable(_personal(message), hasher=None)
 
 
 def _personal(message: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """The next round's trainers, as honest seats name them and the audit names them again."""
 
-import math
 from operator import index
 
 from incentives.rotation import goes_by_turns, longest_waiting
@@ -15,10 +14,7 @@ from node.settings import Settings
 
 def slate_after(ledger: Ledger, round_: Round, settings: Settings, task: Task | None) -> Slate:
     """A round that members' own word helped to choose is unpaid, so that lying cannot pay."""
-    utilities = [
-        math.fsum(ledger.members[author].weight * loss for author, loss in one.losses.items())
-        for one in (*ledger.settled[: round_.number - 1], round_)
-    ]
+    utilities = [one.utility for one in (*ledger.settled[: round_.number - 1], round_)]
     pool = Pool(round_.number + 1, settings.trainers, round_.successors, utilities, round_.seed)
     if goes_by_turns(pool.round, settings.participation_floor):
         return Slate(frozenset(longest_waiting(pool)), unpaid=False)

@@ -1,5 +1,6 @@
 """Everything that a federation's events say, as plain state. No I/O."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -188,8 +189,7 @@ class Ledger:
             case "Judged":
                 self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
                 if self.steered:
-                    self.round.successors = [self.candidates[member] for member in self._eligible]
-                    self.round.seed = self._entropy.to_bytes(32)
+                    self._brief_selector()
             case "Settled":
                 self._settle(event)
             case "Voided":
@@ -224,6 +224,14 @@ class Ledger:
             self._amend(member, turn=round_.number, seconds=self.rules["submitSeconds"])
             if round_.reward:
                 self._amend(member, paid_turn=round_.number)
+
+    def _brief_selector(self) -> None:
+        round_ = self.round
+        round_.successors = [self.candidates[member] for member in self._eligible]
+        round_.seed = self._entropy.to_bytes(32)
+        round_.utility = math.fsum(
+            self.members[author].weight * loss for author, loss in round_.losses.items()
+        )
 
     def _amend(self, member: int, **changes: Any) -> None:
         self.candidates[member] = self.candidates[member]._replace(**changes)

@@ -134,6 +134,8 @@ class Round:
     """Under a selector: those who may train next, as they stood at the verdicts."""
     seed: bytes = b""
     """For the selector."""
+    utility: float = 0.0
+    """For the selector too: Σ weight · loss over the authors."""
     slate: Slate | None = None
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
     payouts: list[Payout] = field(default_factory=list)
