@@ -16,7 +16,8 @@ from node.charter import Charter
 from node.errors import TaskError
 from node.home import Home
 from node.journal import LOCKER
-from node.learning.data import Samples, to_device
+from node.learning.data import Samples
+from node.learning.feed import feed
 from node.learning.learner import Learner
 from node.learning.network import Network
 from node.learning.objective import Objective, guess_of
@@ -63,8 +64,8 @@ def _opportunity(network: Network, test: list[Samples], size: int) -> list[float
     objective, rows = Objective(network), []
     network.module.eval()
     with network.task.running("groups()"):
-        for batch, _ in (chunk for samples in test for chunk in samples.chunks(size)):
-            output, target = objective.predict(to_device(batch, network.device))
+        for batch, _ in (chunk for samples in test for chunk in feed(network, samples, size)):
+            output, target = objective.predict(batch)
             if (guess := guess_of(getattr(output, "logits", output), target)) is None:
                 return None
             rows.append(

@@ -11,7 +11,8 @@ from incentives.shapley import exact_shapley, path_shapley
 from node.errors import DataError
 from node.learning.aggregate import first_model
 from node.learning.codec import decode_update, encode_update
-from node.learning.data import Epoch, Holdings, Samples
+from node.learning.data import Holdings, Samples
+from node.learning.feed import Epoch, feed
 from node.learning.judge import score
 from node.learning.learner import Learner
 from node.learning.measures.path_integral import path_integral
@@ -121,10 +122,26 @@ def test_mixed_precision_computes_in_bfloat16_and_keeps_float32_weights(tmp_path
     assert learner.measure(trained)[0] < learner.measure(first)[0]
 
 
-@given(st.integers(2, 200), st.integers(2, 70))
-def test_an_epoch_has_every_sample_once_and_no_batch_of_one(size, batch_size):
+@pytest.fixture(scope="module")
+def mlp():
+    return Network(Task(find_task("fashion-mnist")), 0)
+
+
+def test_quicker_products_keep_float32s_precision_and_leave_torchs_setting_alone(mlp):
+    images = torch.randn(700, 784, generator=torch.Generator().manual_seed(0))
+    samples, layer = Samples(torch.utils.data.TensorDataset(images), np.arange(700)), mlp.module[1]
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    outputs = torch.cat([layer(batch[0]) for batch, _ in feed(mlp, samples, 256)])
+    exact = images.double() @ layer.weight.double().T + layer.bias
+    assert (outputs - exact).abs().max() < 1e-4  # bfloat16 is off by 1e-2.
+    next(feed(mlp, samples, 256))
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+@given(size=st.integers(2, 200), batch_size=st.integers(2, 70))
+def test_an_epoch_has_every_sample_once_and_no_batch_of_one(mlp, size, batch_size):
     samples = Samples(torch.utils.data.TensorDataset(torch.arange(size)), np.arange(size))
-    epoch = Epoch(samples, batch_size, torch.device("cpu"), np.random.default_rng(0))
+    epoch = Epoch(mlp, samples, batch_size, np.random.default_rng(0))
     batches = [batch[0].tolist() for batch in epoch]
     assert sorted(row for batch in batches for row in batch) == list(range(size))
     assert len(batches) == len(epoch)

@@ -43,22 +43,26 @@ class Samples:
         order = np.random.default_rng(seed).permutation(len(self))
         return self.take(order[:count]), self.take(order[count:])
 
+    @property
+    def are_tensors(self) -> bool:
+        return type(self.dataset) is TensorDataset and self.collate is None
+
     def batch(self, rows: Rows) -> Any:
-        if type(self.dataset) is TensorDataset and self.collate is None:
+        if self.are_tensors:
             index = torch.from_numpy(rows)
             return [tensor.index_select(0, index) for tensor in self.dataset.tensors]
         return (self.collate or default_collate)([self.dataset[row] for row in rows.tolist()])
 
     def chunks(self, size: int) -> Iterator[tuple[Any, int]]:
         """Batches in order, each with its length."""
-        for rows in _batched(self.rows, size):
+        for rows in np.split(self.rows, size * np.arange(1, batch_count(len(self), size))):
             yield self.batch(rows), len(rows)
 
     @cached_property
     def classes(self) -> Rows | None:
         """Each sample's class, or None where a target is not one whole number."""
         source = self
-        if type(self.dataset) is TensorDataset and self.collate is None:
+        if self.are_tensors:
             source = replace(self, dataset=TensorDataset(self.dataset.tensors[-1]))
         found = []
         for batch, size in source.chunks(1024):
@@ -86,31 +90,10 @@ class Holdings(NamedTuple):
         return cls(train, holdout, shared)
 
 
-@dataclass(frozen=True)
-class Epoch:
-    """Iterating gives one freshly shuffled pass over the samples."""
-
-    samples: Samples
-    batch_size: int
-    device: torch.device
-    generator: np.random.Generator
-
-    def __len__(self) -> int:
-        return _batch_count(len(self.samples), self.batch_size)
-
-    def __iter__(self) -> Iterator[Any]:
-        for rows in _batched(self.generator.permutation(self.samples.rows), self.batch_size):
-            yield to_device(self.samples.batch(rows), self.device)
-
-
-def _batch_count(samples: int, size: int) -> int:
+def batch_count(samples: int, size: int) -> int:
     """BatchNorm cannot take one sample, so a last batch of one joins its neighbour."""
     whole, rest = divmod(samples, size)
     return max(whole + (rest > 1), 1)
-
-
-def _batched(rows: Rows, size: int) -> list[Rows]:
-    return np.split(rows, size * np.arange(1, _batch_count(len(rows), size)))
 
 
 def with_class_shares(settings: Settings, known: Sequence[Samples]) -> Settings:

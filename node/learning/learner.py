@@ -10,7 +10,8 @@ import torch
 from node.choices import AGGREGATORS, MEASURES, METHODS, SELECTORS
 from node.learning.codec import Model, encode_update
 from node.learning.compression import layout_of
-from node.learning.data import Epoch, Holdings
+from node.learning.data import Holdings
+from node.learning.feed import Epoch
 from node.learning.feedback import with_feedback
 from node.learning.network import Network, seed_everything, to_torch
 from node.learning.objective import LogitMaps, Objective
@@ -74,7 +75,7 @@ class Learner:
         network.module.train()
         network.module.zero_grad()
         epoch = Epoch(
-            self.holdings.train, settings.batch_size, network.device, np.random.default_rng(seed)
+            network, self.holdings.train, settings.batch_size, np.random.default_rng(seed)
         )
         with self.task.running("training"):
             if settings.epsilon:

@@ -11,7 +11,8 @@ import torch
 from torch.nn import functional
 
 from node.errors import DataError
-from node.learning.data import Rows, Samples, inputs_of, is_class, target_of, to_device
+from node.learning.data import Rows, Samples, inputs_of, is_class, target_of
+from node.learning.feed import feed
 from node.learning.network import Network
 
 FEW_CLASSES, EVEN_RATIO, SMOOTHING = 3, 4, 0.03
@@ -59,8 +60,8 @@ class Objective:
         """
         self._network.module.eval()
         total, outputs, targets = 0.0, [], []
-        for batch, size in chain.from_iterable(one.chunks(batch_size) for one in sets):
-            output, target = self.predict(to_device(batch, self._network.device))
+        for batch, size in chain(*(feed(self._network, one, batch_size) for one in sets)):
+            output, target = self.predict(batch)
             total += float(self._loss_of(output, target)) * size
             logits = getattr(output, "logits", output)
             if self._metric is not None:

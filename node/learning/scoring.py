@@ -10,7 +10,8 @@ import torch
 from incentives.shapley import Vector
 from node.learning.blend import Blend, clip_factor, clip_radius
 from node.learning.codec import Model, Update
-from node.learning.data import Samples, to_device
+from node.learning.data import Samples
+from node.learning.feed import feed
 from node.learning.network import Network, to_torch
 from node.learning.objective import Objective
 from node.learning.schema import Tensors, pieces
@@ -123,9 +124,8 @@ class Match:
 
     def _loss(self, weight: float = 1.0) -> float:
         total, samples = 0.0, self._samples
-        for batch, size in samples.chunks(self._size):
-            loss = self._objective(to_device(batch, self._game.network.device))
-            loss = loss * (weight * size / len(samples))
+        for batch, size in feed(self._game.network, samples, self._size):
+            loss = self._objective(batch) * (weight * size / len(samples))
             if loss.requires_grad:
                 torch.autograd.backward(loss)
             total += loss.item()

@@ -10,7 +10,8 @@ import torch
 from cachetools import LRUCache
 
 from node.learning.codec import Model
-from node.learning.data import Samples, to_device
+from node.learning.data import Samples
+from node.learning.feed import feed
 from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.schema import Array
@@ -49,9 +50,9 @@ class Probe:
         network.write(base.tensors)
         name, total = self._layer[0] if self._layer else "", np.zeros((), np.float32)
         with self._watching() as seen, network.judging(batch_statistics=self._size > 1):
-            for batch, _ in self._samples.chunks(self._size):
+            for batch, _ in feed(network, self._samples, self._size):
                 network.module.zero_grad()
-                torch.autograd.backward(self._objective(to_device(batch, network.device)))
+                torch.autograd.backward(self._objective(batch))
                 gradient = network.gradient()
                 rows.append(sketch(gradient))
                 total = total + gradient.get(name, 0)
