@@ -26,7 +26,7 @@ from node.learning.network import Network
 from node.learning.task import task_files
 from p2p.cid import Cid
 from p2p.errors import FedledgerError
-from p2p.manifest import Manifest
+from p2p.manifest import blocks_of
 from p2p.store import BlockStore
 
 CONNECT_SECONDS = CLEAN_UP_SECONDS = 10
@@ -69,8 +69,7 @@ class RayCrew:
 
     async def run(self, invitation: Invitation, rpc: Rpc, store: BlockStore, hear: Hear) -> None:
         ledger = (await Follower.start(rpc, invitation.locator)).ledger
-        first = ledger.models[0].cid
-        self._kept = {ledger.charter, first, *Manifest.decode(store.get(first)).shards}
+        self._kept = {ledger.charter, *blocks_of(store, ledger.models[0].cid)}
         blocks = ray.put({cid: store.get(cid) for cid in self._kept})
 
         async def host(actor: Any) -> None:

@@ -17,6 +17,7 @@ from devnet.cast import Cast
 from devnet.options import Options
 from devnet.pipes import messages
 from devnet.worker import Invitation, News, Worker
+from node import heap
 from node.chain.rpc import Rpc
 from node.concurrency import race
 from node.home import Home
@@ -82,6 +83,7 @@ def _main(worker: Worker, launcher: Connection) -> None:
         home, rpc = Home(worker.options.folder), Rpc(invitation.locator.require_rpc(), patient=True)
         await worker.run(invitation, rpc, home.store(worker.options.ipfs), home.folder)
 
+    heap.share_among_threads()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     uvloop.run(host())

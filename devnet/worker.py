@@ -20,6 +20,7 @@ from devnet.misbehave.cheat import Gang
 from devnet.misbehave.crash import CrashError
 from devnet.options import Options
 from devnet.pace import PacedPeer
+from devnet.pooling import OwnBlocks, PooledVault
 from node.chain.follower import Follower
 from node.chain.records import Phase
 from node.chain.rpc import Rpc
@@ -32,10 +33,9 @@ from node.learning.learner import Learner
 from node.learning.network import Network
 from node.peer import Endpoint, Peer
 from node.ports import LOOPBACK, listen, url_of
-from node.vault import Vault
 from p2p.cid import Cid
-from p2p.errors import BlockMissingError, FedledgerError
-from p2p.manifest import Manifest
+from p2p.errors import FedledgerError
+from p2p.manifest import blocks_of
 from p2p.store import BlockStore
 from p2p.topology import VISITORS
 
@@ -69,28 +69,6 @@ News = Absent | Traffic | Failed
 
 def journal_folder(run: Path, peer: str) -> Path:
     return run / "journals" / peer
-
-
-class OwnBlocks:
-    """One peer's view of the run's store. The disk holds each block once, but a peer can read
-    only what it has itself put there, and so must pull the rest over the overlay."""
-
-    def __init__(self, pool: BlockStore, pooled: set[Cid], invited_with: Sequence[Cid]) -> None:
-        self._pool, self._pooled, self._own = pool, pooled, set(invited_with)
-
-    def put(self, cid: Cid, block: bytes) -> None:
-        if cid not in self._pooled:
-            self._pool.put(cid, block)
-            self._pooled.add(cid)
-        self._own.add(cid)
-
-    def get(self, cid: Cid) -> bytes:
-        if cid not in self._own:
-            raise BlockMissingError(f"this peer has no block {cid}")
-        return self._pool.get(cid)
-
-    def pin(self, root: Cid) -> None:
-        self._pool.pin(root)
 
 
 @dataclass(frozen=True)
@@ -136,12 +114,11 @@ class Worker:
         self, follower: Follower, invitation: Invitation, pool: BlockStore, folder: Path
     ) -> list[Peer]:
         ledger, pooled = follower.ledger, set[Cid]()
-        charter, first = pool.get(ledger.charter), ledger.models[0].cid
-        invite = [first, *Manifest.decode(pool.get(first)).shards]
+        charter, invite = pool.get(ledger.charter), blocks_of(pool, ledger.models[0].cid)
         compute, peers = ThreadPoolExecutor(1), list[Peer]()
         gangs = {role.behaviour: self._gang(role.behaviour) for role in self.roles}
         for role in self.roles:
-            vault = Vault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
+            vault = PooledVault(charter, invitation.key, OwnBlocks(pool, pooled, invite))
             settings = vault.charter.settings
             journal = Journal(journal_folder(folder, role.name), durable=False)
             learner = Learner(self.network, settings, role.holdings, self.options.mixed_precision)

@@ -90,8 +90,8 @@ class Collector:
             anyone = SystemRandom().sample(record.attesters, len(record.attesters))
             fetch = self._from(lambda: anyone, direct=True)
             state = await vault.read_state(fetch, record, held.model)
-            await asyncio.to_thread(check_moments, state)
-            await asyncio.to_thread(vault.store.pin, record.cid)
+            await vault.run(check_moments, state)
+            await vault.run(vault.store.pin, record.cid)
             held.state = state
         if held is not self._held:
             self._held, self._own = held, None
@@ -110,7 +110,7 @@ class Collector:
 
             fetch, ledger = self._from(holders, direct=True), self._follower.ledger
             update = await self._vault.read_update(fetch, ledger, round_, author, base)
-            await asyncio.to_thread(self._vault.store.pin, root)
+            await self._vault.run(self._vault.store.pin, root)
             self._updates[place] = update
         return self._updates[place]
 
@@ -139,7 +139,7 @@ class Collector:
                 before = await vault.read_model(vault.stored, record.base)
         if before is not None:
             beta = vault.charter.recipe(record.round).beta
-            await asyncio.to_thread(check_step, vault.schema, before, model, beta)
+            await vault.run(check_step, vault.schema, before, model, beta)
         elif record.round:
             first = await vault.read_model(vault.stored, self._follower.ledger.models[0])
             check_finite(model.tensors, first.tensors)

@@ -134,7 +134,7 @@ class Conduct:
         root = self.ledger.round.manifests.get(self.me)
         if root != self._published and (blob := self.journal.update(self.ledger.round)):
             if blob.root == root:
-                await asyncio.to_thread(self.vault.keep, blob)
+                await self.vault.run(self.vault.keep, blob)
             self._published = root
 
     async def score(self, round_: Round) -> None:
@@ -218,8 +218,9 @@ class Conduct:
         await self.membership.act("appeal", round_.attempt)
 
     async def _compute(self, job: Callable[[], T]) -> T:
-        with self.follower.busy(), heap.trimmed(self.vault.is_large):
-            return await asyncio.get_running_loop().run_in_executor(self._executor, job)
+        async with self.follower.busy():
+            with heap.trimmed(self.vault.is_large):
+                return await asyncio.get_running_loop().run_in_executor(self._executor, job)
 
     def _secret(self, purpose: str, attempt: int) -> bytes:
         return self._key.derive(self.vault.charter_cid, purpose, attempt)

@@ -1,8 +1,16 @@
-"""Hands freed memory back to the system."""
+"""Keeps glibc from hoarding freed memory."""
 
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_M_ARENA_MAX = -8
+
+
+def share_among_threads() -> None:
+    """What one thread has freed then serves the next, whichever it is."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, 1)
 
 
 @contextmanager

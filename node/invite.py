@@ -13,7 +13,7 @@ from node.home import Home, Locator
 from node.keys import Key, read_card
 from p2p.cid import Cid
 from p2p.files import write_atomic
-from p2p.manifest import Manifest
+from p2p.manifest import blocks_of
 from p2p.store import BlockStore, checked
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -42,7 +42,7 @@ class Invite(msgspec.Struct):
         # Anything after the port may be the owner's API key.
         rpc = locator.rpc if url and not url.user and url.path_qs == "/" else None
         federation = locator.model_copy(update={"rpc": rpc, "ipfs": None}).model_dump()
-        cids = [*roots, *Manifest.decode(store.get(roots[1])).shards]
+        cids = [roots[0], *blocks_of(store, roots[1])]
         blocks = {bytes(cid): store.get(cid) for cid in cids}
         contents = msgspec.msgpack.encode(_Contents(key, blocks, [bytes(root) for root in roots]))
         return cls(1, federation, recipient, _SUITE.encrypt(contents, public, _context(federation)))

@@ -1,7 +1,8 @@
 """A federation's updates and models as blobs: sealing them, and reading them back checked."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar, TypeVarTuple
 
 from node.chain.ledger import Ledger
 from node.chain.records import ModelRecord, Round
@@ -17,14 +18,20 @@ from node.learning.task import Task
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 from p2p.manifest import SHARD_BYTES, Blob, Header, Manifest, seal, sealed_blocks
-from p2p.store import BlockStore, Take
+from p2p.store import BlockStore, Take, run_job
 from p2p.stream import Stream
 
 HELD_BYTES = 128 << 20
 """Of a round's updates together, or of the momentum. What is larger is streamed from the store."""
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 Fetch = Callable[[Cid, Sequence[Cid], Take], Awaitable[None]]
 """Given a blob's root and some of its blocks' CIDs, has those blocks stored and taken."""
+
+
+class Plain(bytearray):
+    """An opened part of a blob. Unlike a bare bytearray, it can be referred to weakly."""
 
 
 class Vault:
@@ -42,6 +49,11 @@ class Vault:
         self._key = key or b""
         if key is not None and key_digest(key) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
+
+    async def run(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Work on one model's worth of data, without holding up the event loop for long."""
+        shards = -(-self._sizes["model"] // SHARD_BYTES)
+        return await run_job(self.store, shards, partial(job, *arguments))
 
     def seal_update(self, ledger: Ledger, round_: Round, author: int, data: bytes) -> Blob:
         return seal(self._key, _update_header(ledger, round_, author), {"update": [data]})
@@ -84,7 +96,7 @@ class Vault:
             for index, cid in enumerate(cids):
                 take(index, self.store.get(cid))
 
-        await asyncio.to_thread(read)
+        await run_job(self.store, len(cids), read)
 
     async def read_update(
         self, fetch: Fetch, ledger: Ledger, round_: Round, author: int, base: Model
@@ -97,14 +109,12 @@ class Vault:
             data = await self._read(fetch, root, manifest, "update")
             return codec.decode_update(self.schema, base.tensors, data, self._layout)
         stream = await self._stream(fetch, root, manifest, "update")
-        return await asyncio.to_thread(
-            codec.decode_update, self.schema, base.tensors, stream, self._layout
-        )
+        return await self.run(codec.decode_update, self.schema, base.tensors, stream, self._layout)
 
     async def read_model(self, fetch: Fetch, record: ModelRecord) -> Model:
         data = await self._read(fetch, record.cid, await self._listing(fetch, record), "model")
         model = codec.decode_model(self.schema, data)
-        if await asyncio.to_thread(digest, self.schema.travelling, model.tensors) != record.digest:
+        if await self.run(digest, self.schema.travelling, model.tensors) != record.digest:
             raise MalformedError("the model's tensors do not have the attested digest")
         return model
 
@@ -126,10 +136,10 @@ class Vault:
         manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema)})
         return manifest
 
-    async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> bytearray:
+    async def _read(self, fetch: Fetch, root: Cid, manifest: Manifest, part: str) -> Plain:
         """Shards come in any order, and only the last can be short."""
         cids = manifest.parts.get(part, ())
-        data = bytearray(max(len(cids) - 1, 0) * SHARD_BYTES)
+        data = Plain(max(len(cids) - 1, 0) * SHARD_BYTES)
 
         def take(index: int, shard: bytes) -> None:
             place = slice(index * SHARD_BYTES, (index + 1) * SHARD_BYTES)

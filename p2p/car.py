@@ -29,6 +29,8 @@ def write_car(file: IO[bytes], roots: Sequence[Cid], blocks: Iterable[tuple[Cid,
 class CarStore:
     """A read-only block store on the bytes `span` of an open file."""
 
+    is_remote = False
+
     def __init__(self, descriptor: int, span: range) -> None:
         self._descriptor = descriptor
         self._places: dict[Cid, range] = {}

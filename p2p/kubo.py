@@ -21,6 +21,8 @@ warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
 
 
 class KuboStore:
+    is_remote = True
+
     def __init__(self, address: str, search_seconds: float = 0) -> None:
         """`address` is a URL or a multiaddr. With `search_seconds`, a block that the node lacks
         is looked for on the IPFS network for that long."""

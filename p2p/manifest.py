@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from p2p.cid import DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
 from p2p.errors import MalformedError
+from p2p.store import BlockStore
 
 VERSION = 1
 KEY_BYTES = 64
@@ -91,6 +92,10 @@ class Manifest:
 class Blob:
     root: Cid
     blocks: Mapping[Cid, bytes]
+
+
+def blocks_of(store: BlockStore, root: Cid) -> list[Cid]:
+    return [root, *Manifest.decode(store.get(root)).shards]
 
 
 def seal(key: bytes, header: Header, parts: Mapping[str, Chunks]) -> Blob:

@@ -212,8 +212,9 @@ class Mesh:
         return peer in self._gossip.members and peer != self._identity.address and not banned
 
     async def _carry(self, link: Link, protocol: str) -> None:
+        me, other = self._identity.address, link.peer if protocol == wire.PROTOCOL else VISITORS
+
         def count(size: int, sent: bool) -> None:
-            me, other = self._identity.address, link.peer if protocol == wire.PROTOCOL else VISITORS
             self.traffic[(me, other) if sent else (other, me)] += size
 
         link.count = count

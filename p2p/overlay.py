@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
 from cachetools import LRUCache
@@ -13,7 +13,7 @@ from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.gossip import Gossip
 from p2p.link import Identity
 from p2p.mesh import Mesh
-from p2p.store import BlockStore, Take
+from p2p.store import BlockStore, Take, run_job
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ STORED_SECONDS = 0.25
 bytes(PARALLEL_PULLS * MAX_BLOCK_BYTES)
 
 Holders = Callable[[], Iterable[str]]
+Keep = Callable[[bytes], Awaitable[None]]
 
 
 class Overlay:
@@ -70,9 +71,13 @@ class Overlay:
             self._store.put(cids[index], block)
             take(index, block)
 
+        run = partial(run_job, self._store, len(cids))
+
         async def get(index: int) -> None:
-            if not await asyncio.to_thread(take_stored, index):
-                await self._pull(cids[index], holders, index, direct, partial(keep, index))
+            if not await run(partial(take_stored, index)):
+                await self._pull(
+                    cids[index], holders, index, direct, lambda b: run(partial(keep, index, b))
+                )
 
         pulls = [asyncio.create_task(get(index)) for index in range(len(cids))]
         try:
@@ -81,9 +86,7 @@ class Overlay:
             for pull in pulls:
                 pull.cancel()
 
-    async def _pull(
-        self, cid: Cid, holders: Holders, turn: int, direct: bool, keep: Callable[[bytes], None]
-    ) -> None:
+    async def _pull(self, cid: Cid, holders: Holders, turn: int, direct: bool, keep: Keep) -> None:
         """Successive turns start at different holders, so a blob comes from several at once."""
         tried: set[str] = set()
         suspects: set[str] = set()
@@ -96,18 +99,17 @@ class Overlay:
         while True:
             # Keeping takes a slot too, so that blocks do not pile up before a slow disk.
             async with self._slots:
-                if cid in self._recent:
-                    return await asyncio.to_thread(keep, self._recent[cid])
-                give_up = give_up or time.monotonic() + self._patience
+                give_up, block = give_up or time.monotonic() + self._patience, self._recent.get(cid)
                 found = (route_to(holder) for holder in holders() if holder not in tried)
-                routes = sorted(filter(None, found), key=len)
+                routes = sorted(filter(None, found), key=len) if block is None else []
                 if routes:
                     near = [route for route in routes if len(route) <= len(routes[0]) + 1]
                     route = near[turn % len(near)]
-                    if (block := await self._request(cid, route, direct)) is not None:
-                        await asyncio.to_thread(keep, block)
-                        self._recent.pop(cid, None)
-                        return None
+                    block = await self._request(cid, route, direct)
+                if block is not None:
+                    await keep(block)
+                    self._recent.pop(cid, None)
+                    return
             if routes:
                 tried.add(route[-1])
                 # The first misses usually mean that the holder has not yet seen the phase change.
@@ -146,7 +148,8 @@ class Overlay:
         block = self._recent.get(cid)
         if block is None:
             try:
-                block = self._recent[cid] = await asyncio.to_thread(self._store.get, cid)
+                block = await run_job(self._store, 1, partial(self._store.get, cid))
+                self._recent[cid] = block
                 asyncio.get_running_loop().call_later(STORED_SECONDS, self._recent.pop, cid, None)
             except BlockMissingError:
                 pass

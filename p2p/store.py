@@ -1,18 +1,22 @@
 """The block store's interface, and its on-disk form."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.files import write_atomic
 
+T = TypeVar("T")
 Take = Callable[[int, bytes], None]
 """Gets each block of a list, with its place there, in any order and on any thread."""
 
 
 class BlockStore(Protocol):
+    is_remote: bool
+
     def put(self, cid: Cid, block: bytes) -> None: ...
 
     def get(self, cid: Cid) -> bytes:
@@ -20,6 +24,14 @@ class BlockStore(Protocol):
 
     def pin(self, root: Cid) -> None:
         """Keep a block, and all that it links to, through garbage collection."""
+
+
+async def run_job(store: BlockStore, blocks: int, job: Callable[[], T]) -> T:
+    """On a thread, unless it is about one local block: the hand-over would then cost as much."""
+    if store.is_remote or blocks > 1:
+        return await asyncio.to_thread(job)
+    await asyncio.sleep(0)
+    return job()
 
 
 def checked(cid: Cid, block: bytes) -> bytes:
@@ -30,6 +42,8 @@ def checked(cid: Cid, block: bytes) -> bytes:
 
 class DiskStore:
     """One file a block, named by its CID. Nothing is ever collected."""
+
+    is_remote = False
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -14,7 +14,8 @@ from p2p.link import Link
 DIAL_SECONDS = 3
 RETRY_SECONDS = 600
 KEPT = 16
-"""As many stay open from round to round, which spares a small federation the handshakes."""
+"""Up to as many stay open from round to round, which spares a small federation the handshakes.
+In a larger one, a member seldom sits twice."""
 
 Stay = Callable[[str, Callable[[Link], None]], Coroutine[Any, Any, None]]
 """Dials a member, hands over the link, and returns once that is closed or has failed."""
@@ -42,7 +43,7 @@ class Visits:
         return None
 
     def thin_out(self, kept: int = KEPT) -> None:
-        for task, _ in list(self._open.values())[kept:]:
+        for task, _ in self._open.values() if len(self._open) > kept else ():
             task.cancel()
 
     def _start(self, peer: str) -> _Visit:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from devnet.chain.server import local_chain
-from devnet.worker import OwnBlocks
+from devnet.pooling import OwnBlocks
 from incentives.scores import encode_scores
 from node import accounts
 from node.chain.contract import commitment

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, Self
 
 from node.chain.abi import federation_abi, is_federation_code, token_abi
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_LOG_SPAN = 100_000
 BUSY_SECONDS = 1.0
+BATCH_SECONDS = 0.4
 
 
 class Follower:
@@ -101,9 +102,12 @@ class Follower:
             await at_most(pause, self._poke.wait())
             await at_most(BUSY_SECONDS, self._free.wait())
 
-    @contextmanager
-    def busy(self) -> Iterator[None]:
-        """The phase waits for work in this process, so news is unlikely and need not be fresh."""
+    @asynccontextmanager
+    async def busy(self) -> AsyncIterator[None]:
+        """The phase waits for work in this process, so news is unlikely and need not be fresh.
+
+        Peers that share the process leave together, so that their transactions share a block.
+        """
         self._jobs += 1
         self._free.clear()
         try:
@@ -112,6 +116,7 @@ class Follower:
             self._jobs -= 1
             if not self._jobs:
                 self._free.set()
+        await at_most(BATCH_SECONDS - time.monotonic() % BATCH_SECONDS, self._free.wait())
 
     async def next_change(self) -> None:
         await self._wake_when(lambda: True)

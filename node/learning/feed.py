@@ -1,7 +1,7 @@
 """Hands batches to a network, and picks the quicker matrix products for them.
 
 On AMD's processors, torch's default library leaves AVX-512 unused, and oneDNN is twice as fast. But
-oneDNN compiles each new shape, for 3 ms and 3 MB, so it gets only large batches of shapes that recur.
+oneDNN compiles each new shape, for 3 ms and 3 MB, so it gets only large batches that recur.
 """
 
 from collections.abc import Iterator

@@ -5,6 +5,7 @@ or the noise that was to hide it.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -30,13 +31,14 @@ class Novelty:
         known = recall(schema, memory) * even
         # A row's sums are whole numbers, and so each is off by √(1/12) on average.
         rounding = (known.shape[1] / 12) ** 0.5 / np.median(_norms(known)) if memory else 0.0
-        known = _unit(known)
-        rows = np.array([*(update.sketch for update in updates), *gradients]) * even
-        rows = _unit(rows).astype(np.float32)
+        known /= _norms(known)[:, None]
+        rows = np.empty((len(updates) + len(gradients), len(even)), np.float32)
+        for row, wide in zip(rows, chain((u.sketch for u in updates), gradients), strict=True):
+            row[:] = _unit(wide[None] * even)
         gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
-        explained = np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
-        self._new, gradients = np.split(_unit(rows - explained), [len(updates)])
-        left = _norms((rows - explained)[: len(updates)])
+        rows -= np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
+        left = _norms(rows[: len(updates)])
+        self._new, gradients = np.split(_unit(rows), [len(updates)])
         self._from_rounding = (rounding / np.maximum(left, max(rounding, RIDGE))) ** 2
         strengths, mixtures = np.linalg.eigh(gradients @ gradients.T)
         real = strengths > RIDGE
