@@ -27,9 +27,10 @@ from node.concurrency import race
 from node.errors import ConfigError
 from node.founding import Draft
 from node.home import Home
-from node.learning.network import Network, use_one_thread
+from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.task import Task, find_task
+from node.learning.threads import use_one_thread
 from node.settings import Settings
 from p2p.errors import FedledgerError
 from p2p.files import write_atomic

@@ -17,8 +17,9 @@ from devnet.cast import Cast
 from devnet.options import Options
 from devnet.worker import Failed, Invitation, News, Worker
 from node.chain.rpc import Rpc
-from node.learning.network import Network, use_one_thread
+from node.learning.network import Network
 from node.learning.task import Task
+from node.learning.threads import use_one_thread
 from node.settings import Settings
 from p2p.cid import Cid
 from p2p.errors import FedledgerError

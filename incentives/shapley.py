@@ -6,6 +6,7 @@ For a smooth loss the value is close to the Aumann–Shapley path integral
 
 import math
 from collections.abc import Callable
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,8 @@ Vector = NDArray[np.floating]
 POINTS = (2, 4, 8)
 TOLERANCE = 0.02
 
+_gauss_legendre = cache(np.polynomial.legendre.leggauss)
+
 
 def path_shapley(slopes: Callable[[Vector, Vector], Vector], gain: float) -> Vector:
     """Integrate by Gauss–Legendre, with more points while the values miss `gain`, which is v(N).
@@ -23,7 +26,7 @@ def path_shapley(slopes: Callable[[Vector, Vector], Vector], gain: float) -> Vec
     `slopes(ts, weights)` is every player's dᵢ · Σ weight · ∇L(t), with each t along the path.
     """
     for points in POINTS:
-        nodes, weights = np.polynomial.legendre.leggauss(points)
+        nodes, weights = _gauss_legendre(points)
         values = -slopes((nodes + 1) / 2, weights / 2)
         if abs(values.sum() - gain) <= TOLERANCE * np.abs(values).sum():
             break

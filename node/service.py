@@ -25,6 +25,7 @@ from node.journal import LOCKER, Journal
 from node.keys import Key
 from node.learning.learner import Learner
 from node.learning.task import find_task
+from node.learning.threads import fitting_threads
 from node.peer import Endpoint, Peer
 from node.personal import write_personal
 from node.ports import LOOPBACK, listen, url_of
@@ -85,6 +86,7 @@ class Node:
             learner = load_learner(config, folder, vault)
             learner.network.save_frozen(home.frozen_path)
             home.keep_task(folder, vault.charter.files)
+            stack.enter_context(fitting_threads(vault.schema))
             compute = ThreadPoolExecutor(1)
             stack.callback(compute.shutdown, wait=False, cancel_futures=True)
             workshop = Workshop(vault, Journal(journal), learner, compute)

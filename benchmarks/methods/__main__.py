@@ -14,8 +14,9 @@ from fedledger.grid import Grid
 from fedledger.results import Result
 from node.learning.codec import update_size
 from node.learning.compression import layout_of
-from node.learning.network import Network, use_one_thread
+from node.learning.network import Network
 from node.learning.task import Task, find_task
+from node.learning.threads import use_one_thread
 from node.settings import Settings
 
 HERE, RUNS = Path(__file__).parent, Path("runs", "methods")

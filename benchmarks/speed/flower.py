@@ -10,8 +10,9 @@ from devnet.cast import Cast
 from devnet.options import Options
 from measure import HERE, devnet, heading, judged, row, timed, watch
 from node.learning.learner import Learner
-from node.learning.network import Network, use_one_thread
+from node.learning.network import Network
 from node.learning.task import Task, find_task
+from node.learning.threads import use_one_thread
 
 ROOT = HERE.parents[1]
 TASKS = {"MLP": find_task("fashion-mnist"), "LeNet": HERE / "tasks" / "lenet"}

@@ -17,10 +17,11 @@ from node.learning.aggregate import Recipe, aggregate, first_model
 from node.learning.codec import decode_update
 from node.learning.learner import Learner
 from node.learning.measures.path_integral import path_integral
-from node.learning.network import Network, use_one_thread
+from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.scoring import Game
 from node.learning.task import Task, find_task
+from node.learning.threads import use_one_thread
 
 ROUND = 3
 MOST_EVALUATIONS, REFERENCE_EVALUATIONS = 2048, 4096

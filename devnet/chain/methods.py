@@ -11,6 +11,8 @@ from devnet.chain.evm import CHAIN_ID, Evm, Rejection
 from node.chain.rpc import unhex
 
 TIP = 10**6
+GATHER_SECONDS = 0.002
+"""Transactions that follow each other this closely share a block."""
 
 
 class Methods:
@@ -123,9 +125,11 @@ class Methods:
 
     async def eth_sendRawTransaction(self, raw: str) -> str:
         digest = self._evm.accept(unhex(raw))
-        await asyncio.sleep(0.001)  # Requests that have already arrived share the block.
-        if self._evm.pending:
-            self._evm.mine()
+        evm, head, seen = self._evm, self._evm.head, 0
+        while evm.head is head and seen < (seen := len(evm.pending)):
+            await asyncio.sleep(GATHER_SECONDS)
+        if evm.head is head and evm.pending:
+            evm.mine()
         return to_hex(digest)
 
     def evm_increaseTime(self, seconds: int | str) -> int:

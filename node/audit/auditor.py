@@ -1,5 +1,6 @@
 """A whole audit, from a chain's node or from an archive."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -79,9 +80,8 @@ async def check_record(
     if settings.steered and (vault.task or "selector" not in own):
         check_slates(ledger, settings, vault.task, report)
     scores = _score_audit(ledger, vault.charter, brief, report)
-    await BlobAudit(ledger, vault, report, scores).run()
-    if scores is not None:
-        scores.conclude()
+    with scores.running() if scores else nullcontext():
+        await BlobAudit(ledger, vault, report, scores).run()
     if brief.key is None:
         report.not_proved.append("that each model is its round's aggregate: that needs the key")
     return vault.charter

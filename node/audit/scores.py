@@ -1,6 +1,7 @@
 """Recomputes what each seat should have said of the shared set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +18,7 @@ from node.learning.codec import State, Update
 from node.learning.data import Holdings, load_shared
 from node.learning.judge import judge
 from node.learning.learner import Learner
+from node.learning.threads import fitting_threads
 
 if TYPE_CHECKING:
     from node.audit.auditor import Brief
@@ -43,8 +45,15 @@ class ScoreAudit:
         if shared is None:
             report.scores_not_proved("the task has no shared set")
             return None
-        holdings = Holdings(shared, shared.take(np.arange(min(len(shared), 2))), shared)
+        holdings = Holdings(shared, shared.take(np.arange(0)), shared)
         return cls(ledger, Learner(network, charter.settings, holdings), report, named)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around all checks. The findings go to the report at the end."""
+        with fitting_threads(self._learner.network.schema):
+            yield
+        self._conclude()
 
     def check(self, round_: Round, base: State, updates: Mapping[int, Update]) -> None:
         """A seat is held to the updates that it says it got."""
@@ -69,7 +78,7 @@ class ScoreAudit:
             elif marks:
                 self._right += 1
 
-    def conclude(self) -> None:
+    def _conclude(self) -> None:
         """Nobody is accused unless some seat agrees that this is the federation's shared set."""
         report = self._report
         if self._wrong and not self._right:

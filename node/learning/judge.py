@@ -42,7 +42,7 @@ def score(
     weights: Sequence[int],
     reputations: Sequence[float] = (),
 ) -> list[Score]:
-    """Under differential privacy, the hold-out is private data too, and is not used."""
+    """An auditor has no hold-out. Under differential privacy, it is private data and not used."""
     seed_everything(0)
     game = Game(learner.network, base, updates, weights, reputations)
     how = (
@@ -51,7 +51,7 @@ def score(
     )
     (_, holdout, shared), points = learner.holdings, []
     with learner.task.running("scoring"):
-        if not (shared and learner.settings.epsilon):
+        if holdout and not (shared and learner.settings.epsilon):
             points.append(to_points(*game.values(learner.holdout_objective, holdout, *how)))
         if shared is not None:
             points.append(to_points(*game.values(Objective(learner.network), shared, *how)))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-import threadpoolctl
 import torch
 
 from node.errors import ConfigError, TaskError
@@ -33,12 +32,6 @@ def seed_everything(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
-
-
-def use_one_thread() -> None:
-    """Results then do not depend on the number of cores."""
-    torch.set_num_threads(1)
-    threadpoolctl.threadpool_limits(1)
 
 
 class Network:
