@@ -66,7 +66,7 @@ DECODERS = {
     "manifest": (BLOB.blocks[BLOB.root], Manifest.decode),
     "cid": (bytes(BLOB.root), Cid.from_bytes),
     "cid text": (str(BLOB.root).encode(), text(Cid.parse)),
-    "update": (UPDATE, lambda data: codec.decode_update(SCHEMA, BASE, data).sketch),
+    "update": (UPDATE, lambda data: codec.decode_update(SCHEMA, BASE, data).sketch()),
     "model": (PARTS["model"], lambda data: codec.decode_model(SCHEMA, data)),
     "momentum": (PARTS["momentum"], lambda data: codec.decode_momentum(SCHEMA, data)),
     "memory": (bytes(16), lambda data: memory.recall(SCHEMA, data)),

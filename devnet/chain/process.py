@@ -1,5 +1,7 @@
 """The local chain in a process of its own, which loads py-evm while the launcher loads torch."""
 
+import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -14,11 +16,15 @@ from devnet.pipes import messages
 from p2p.errors import FedledgerError
 
 STOP_SECONDS = 10
+SHARED_LIBRARIES = ("aiohttp.web", "eth_account")
+"""Both processes need them, so they are loaded once, before the fork."""
 
 
 class ChainProcess:
     def __init__(self) -> None:
         """Before any thread or event loop exists."""
+        for name in SHARED_LIBRARIES:
+            importlib.import_module(name)
         context = multiprocessing.get_context("fork")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_main, args=(self._pipe, theirs), name="chain")
@@ -52,6 +58,9 @@ def _main(unused: Connection, launcher: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     unused.close()
     from devnet.chain.server import local_chain
+
+    gc.freeze()
+    gc.enable()
 
     async def host() -> None:
         orders = messages(launcher, "the launcher")

@@ -1,5 +1,6 @@
 """`fedledger devnet`."""
 
+import gc
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -89,9 +90,13 @@ def devnet(
             if serve:
                 click.echo(f"Still serving; the chain is at {rpc}. Ctrl-C stops.", err=True)
 
+        gc.disable()  # Imports leave next to no garbage.
         if chain := None if options.rpc else ChainProcess():
             stack.callback(chain.stop)
         from devnet.launcher import Launcher
+
+        gc.freeze()
+        gc.enable()
 
         Launcher(options, settings, progress, chain).run(finished, listener, serve)
 

@@ -51,7 +51,6 @@ class Update:
             )
         )
 
-    @cached_property
     def sketch(self) -> Array:
         return sketch(self.levels, self.scales)
 

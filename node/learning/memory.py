@@ -19,10 +19,9 @@ def most_bytes(schema: Schema) -> int:
 
 def remember(schema: Schema, memory: bytes, updates: Sequence[Update], rounds: int) -> bytes:
     """Add the updates' directions, and forget the oldest rows beyond `rounds` times as many."""
+    sketches = (update.sketch() for update in updates if update.norm)
     added = b"".join(
-        np.rint(update.sketch / (np.abs(update.sketch).max() or 1.0) * 127).astype(np.int8).data
-        for update in updates
-        if update.norm
+        np.rint(one / (np.abs(one).max() or 1.0) * 127).astype(np.int8).data for one in sketches
     )
     # A round with few updates must not wipe out the earlier ones.
     kept = min(max(rounds * len(added), len(memory)), most_bytes(schema))

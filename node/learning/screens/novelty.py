@@ -15,6 +15,7 @@ from node.learning.schema import Array, Schema
 from node.learning.sketch import evening
 
 RIDGE = 1e-5
+BAND = 1024
 MIN_GRADIENTS = 8
 NOISE_LEVEL = 2.0
 """Noise has an alignment of 1 on average, and exceeds this once in a hundred times."""
@@ -28,15 +29,13 @@ class Novelty:
         self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
     ) -> None:
         even = evening(sum(spec.size for spec in schema.parameters))
-        known = recall(schema, memory) * even
-        # A row's sums are whole numbers, and so each is off by √(1/12) on average.
-        rounding = (known.shape[1] / 12) ** 0.5 / np.median(_norms(known)) if memory else 0.0
-        known /= _norms(known)[:, None]
+        known = recall(schema, memory)
         rows = np.empty((len(updates) + len(gradients), len(even)), np.float32)
-        for row, wide in zip(rows, chain((u.sketch for u in updates), gradients), strict=True):
+        for row, wide in zip(rows, chain((u.sketch() for u in updates), gradients), strict=True):
             row[:] = _unit(wide[None] * even)
-        gram = (known @ known.T).astype(np.float64) + RIDGE * np.eye(len(known))
-        rows -= np.linalg.solve(gram, known @ rows.T).T.astype(np.float32) @ known
+        lengths = _take_out(known, even, rows)
+        # A row's sums are whole numbers, and so each is off by √(1/12) on average.
+        rounding = (len(even) / 12) ** 0.5 / np.median(lengths) if memory else 0.0
         left = _norms(rows[: len(updates)])
         self._new, gradients = np.split(_unit(rows), [len(updates)])
         self._from_rounding = (rounding / np.maximum(left, max(rounding, RIDGE))) ** 2
@@ -72,6 +71,25 @@ class Novelty:
 
     def _alignment(self, rows: Array) -> Array:
         return np.asarray(((rows @ self._basis) ** 2).mean(axis=1) * self._dimensions)
+
+
+def _take_out(known: Array, even: Array, rows: Array) -> Array:
+    """Leaves in `rows` what `known` does not explain, and returns the latter's lengths.
+
+    It goes by bands of columns, since all of `known` as floats would take 17 MB.
+    """
+    bands = [slice(start, start + BAND) for start in range(0, len(even), BAND)]
+    gram, dots = np.zeros((len(known), len(known))), np.zeros((len(known), len(rows)))
+    for band in bands:
+        part = known[:, band] * even[band]
+        gram += part @ part.T
+        dots += part @ rows[:, band].T
+    squares = np.where(gram.diagonal() > 0, gram.diagonal(), 1)
+    np.fill_diagonal(gram, gram.diagonal() + RIDGE * squares)
+    mixture = np.linalg.solve(gram, dots).T.astype(np.float32)
+    for band in bands:
+        rows[:, band] -= mixture @ (known[:, band] * even[band])
+    return np.sqrt(squares)
 
 
 def _norms(rows: Array) -> Array:
