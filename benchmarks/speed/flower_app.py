@@ -1,7 +1,7 @@
 """Flower's simulation on a fedledger task's model and samples. It has an environment of its own.
 
 Each actor takes one core and keeps its model and data, batches are sliced without a DataLoader,
-and only the server evaluates.
+full ones go to oneDNN as fedledger's do, and only the server evaluates.
 """
 
 import json
@@ -35,6 +35,10 @@ def samples(hook):
     return setup()[1][hook](None).tensors
 
 
+def use_onednn(wanted):
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16" if wanted else "ieee"
+
+
 @client.train()
 def train(message, context):
     (job, _, model), (inputs, labels) = setup(), samples("load_data")
@@ -43,6 +47,7 @@ def train(message, context):
     prior = (torch.bincount(labels[rows], minlength=10) + 1.0).log() if job["tuned"] else None
     optimizer = torch.optim.SGD(model.parameters(), job["learning_rate"])
     for batch in rows[torch.randperm(len(rows))].split(job["batch_size"]):
+        use_onednn(len(batch) == job["batch_size"])
         logits = model(inputs.index_select(0, batch))
         cross_entropy(logits if prior is None else logits + prior, labels[batch]).backward()
         optimizer.step()
@@ -61,6 +66,7 @@ def federate(grid, _):
         if number:
             model.load_state_dict(arrays.to_torch_state_dict())
             inputs, labels = samples("load_test")
+            use_onednn(True)
             guesses = torch.cat([model(batch).argmax(1) for batch in inputs.split(512)])
             accuracy = (guesses == labels).float().mean()
             print(f"round {number}/{job['rounds']} accuracy {accuracy:.4f}", flush=True)

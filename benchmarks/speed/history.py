@@ -26,7 +26,7 @@ def run(scratch, seeds):
     row("A round among the first and the last 100", pace, "no slower")
     short, long = audits
     ratio = whole.seconds / long.seconds
-    times = f"{whole.seconds:.0f} s and {long.seconds:.1f} s: {ratio:.0f}×"
+    times = f"{whole.seconds:.0f} s and {long.seconds:.1f} s: {ratio:.1f}×"
     row("The run and its audit, scores included", judged(times, ratio >= 5), "5×")
     memory = f"{short.memory / 1e6:.0f} MB and {long.memory / 1e6:.0f} MB"
     row(f"The audit's memory after {SHORT} and {ROUNDS:,} rounds", memory, "flat")

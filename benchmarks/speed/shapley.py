@@ -15,6 +15,7 @@ from incentives.shapley import exact_shapley
 from measure import heading, judged, median_seconds, row, timed
 from node.learning.aggregate import Recipe, aggregate, first_model
 from node.learning.codec import decode_update
+from node.learning.feed import feed
 from node.learning.learner import Learner
 from node.learning.measures.path_integral import path_integral
 from node.learning.network import Network
@@ -49,7 +50,6 @@ class Round:
             following = aggregate(schema, state, updates, weights, Recipe(cast.settings.momentum))
         self.game = partial(Game, network, base, updates, weights)
         self.network, self.shared = network, cast.roles[0].holdings.shared
-        self.batch = self.shared.batch(self.shared.rows)
         network.write(base.tensors)
         self.start = parameters_to_vector(network.parameters).detach()
         rows = [
@@ -102,7 +102,11 @@ def run(scratch, seeds):
     heading("Updates, seed", "Method", "Evaluations", "L2 error", "Time", "Against ours", "Target")
     for peers, targets in TARGETS.items():
         for seed in seeds if peers <= 10 else seeds[:1]:
-            compare(Round(peers, seed), peers, targets, seed)
+            round_ = Round(peers, seed)
+            # While the one batch is out, the other methods get the same matrix products as ours.
+            for batch, _ in feed(round_.network, round_.shared, len(round_.shared)):
+                round_.batch = batch
+                compare(round_, peers, targets, seed)
 
 
 def compare(round_, peers, targets, seed):
