@@ -25,7 +25,7 @@ from node.peer import Endpoint, Peer
 from node.ports import listen, url_of
 from node.settings import load_settings
 from node.vault import Vault
-from p2p.manifest import Manifest
+from p2p.manifest import blocks_of
 from support import TINY_TASK, write_task
 
 
@@ -106,7 +106,7 @@ def make_peers(script, kinds, blobs=(), passwords=None):
     """Real peers for the scripted members, holding only `blobs` and the first model."""
     pool, charter = script.vault.store, script.vault.store.get(script.ledger.charter)
     roots = [script.ledger.models[0].cid, *blobs]
-    known = [cid for root in roots for cid in (root, *Manifest.decode(pool.get(root)).shards)]
+    known = [cid for root in roots for cid in blocks_of(pool, root)]
     data, compute = Samples.load(script.network.task, "load_data", None), ThreadPoolExecutor(1)
     peers = []
     for member, kind in enumerate(kinds):

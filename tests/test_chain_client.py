@@ -1,6 +1,7 @@
 """The sender and the follower against anvil, and the devnet's chain against web3."""
 
 import asyncio
+import pickle
 
 import pytest
 
@@ -231,3 +232,29 @@ def test_the_devnets_chain_serves_web3_refuses_bad_transactions_and_reopens(tmp_
             assert await rpc.number("eth_getBalance", PAYEE, "latest") == 5
 
     asyncio.run(scenario())
+
+
+def test_transactions_sent_at_once_are_each_mined_when_their_call_returns(tmp_path):
+    accounts = [Key.generate().account() for _ in range(30)]
+    transfer = {"to": PAYEE, "value": 1, "gas": 21_000, "gasPrice": 10**10, "chainId": 31337}
+    signed = [account.sign_transaction(transfer | {"nonce": 0}) for account in accounts]
+
+    async def scenario():
+        funded = [account.address for account in accounts]
+        async with local_chain(tmp_path / "chain.sqlite", funded) as url, Rpc(url) as rpc:
+
+            async def block_of(one):
+                sent = await rpc("eth_sendRawTransaction", one.raw_transaction.to_0x_hex())
+                return int((await rpc("eth_getTransactionReceipt", sent))["blockNumber"], 16)
+
+            blocks = set(await asyncio.gather(*map(block_of, signed)))
+            assert await rpc.number("eth_getBalance", PAYEE, "latest") == len(signed)
+            assert await rpc.number("eth_blockNumber") == len(blocks) < len(signed)
+
+    asyncio.run(scenario())
+
+
+def test_a_key_can_be_pickled_after_it_has_signed():
+    key = Key.generate()
+    card = key.card
+    assert pickle.loads(pickle.dumps(key)).card == card

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import threadpoolctl
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from node.learning.network import Network
 from node.learning.objective import Objective
 from node.learning.scoring import Game
 from node.learning.task import Task, find_task, task_files
+from node.learning.threads import fitting_threads
 from node.settings import Settings, load_settings
 from support import ROOT, TINY_TASK, write_task
 
@@ -136,6 +138,22 @@ def test_quicker_products_keep_float32s_precision_and_leave_torchs_setting_alone
     assert (outputs - exact).abs().max() < 1e-4  # bfloat16 is off by 1e-2.
     next(feed(mlp, samples, 256))
     assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+@pytest.mark.parametrize(("task", "threads"), [("digits", 1), ("fashion-mnist", 3)])
+def test_only_a_small_model_loses_torchs_threads_and_all_come_back(task, threads):
+    def counts():
+        pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        return torch.get_num_threads(), {pool["num_threads"] for pool in pools}
+
+    schema, usual = Network(Task(find_task(task)), 0).schema, torch.get_num_threads()
+    torch.set_num_threads(3)
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        with fitting_threads(schema):
+            within = counts()
+        after = counts()
+    torch.set_num_threads(usual)
+    assert (within, after) == ((threads, {1}), (3, {2}))
 
 
 @given(size=st.integers(2, 200), batch_size=st.integers(2, 70))

@@ -19,6 +19,7 @@ from p2p.mesh import MAX_HANDSHAKES_A_HOST, overlay_url
 from p2p.overlay import Overlay
 from p2p.store import DiskStore
 from p2p.topology import Plan
+from p2p.visits import KEPT
 from support import free_port
 
 ROOT = Cid.of(b"a blob's root")
@@ -111,6 +112,23 @@ def test_a_holder_is_visited_if_it_can_be_dialled_and_else_reached_through_relay
             reader.overlay.mesh.set_roster(urls, set(urls))
             assert await reader.fetch(walled.hold(b"two"), walled, direct=True) == [b"two"]
             assert sum(host.overlay.bytes_served for host in others) >= 9
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(("strangers", "kept"), [(3, 3), (KEPT + 1, 0)])
+def test_visits_outlast_a_round_only_if_they_are_few(tmp_path, strangers, kept):
+    async def scenario():
+        async with network(tmp_path, KEPT + 6) as (reader, *others):
+            visits, neighbours = reader.overlay.mesh.visits, reader.overlay.gossip.neighbours
+            far = [host.address for host in others if host.address not in neighbours][:strangers]
+            before = [await visits.link_to(address) for address in far]
+            reader.overlay.start_round()
+            await asyncio.sleep(0.2)
+            after = [await visits.link_to(address) for address in far]
+            assert len(after) == strangers
+            assert all(after)
+            assert len({*before} & {*after}) == kept
 
     asyncio.run(scenario())
 

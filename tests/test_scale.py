@@ -1,13 +1,20 @@
-"""Drawn trainers, and a devnet on a Ray cluster of two nodes."""
+"""Drawn trainers, crowded workers, and a devnet on a Ray cluster of two nodes."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import psutil
+import pytest
 
+from devnet.pooling import OwnBlocks, PooledVault
 from fedledger import Federation
+from p2p.errors import BlockMissingError
+from p2p.manifest import blocks_of
+from scripted import scripted
 from support import (
     ENVIRONMENT,
     FEDLEDGER,
@@ -48,6 +55,27 @@ def test_only_the_drawn_members_train_and_the_audit_redoes_the_draw(tmp_path):
     assert {peer["status"] for peer in report["peers"]} == {"active"}
     audit = federation.audit()
     assert (audit.result, audit.checked["aggregates"]) == ("verified", 3)
+
+
+def test_a_workers_peers_hold_a_model_once_but_each_must_have_its_blocks(tmp_path):
+    async def scenario():
+        async with scripted(tmp_path, [1, 1]) as script:
+            pool, first = script.vault.store, script.ledger.models[0]
+            blocks, means = (
+                blocks_of(pool, first.cid),
+                (pool.get(script.ledger.charter), script.home.key()),
+            )
+
+            async def read(own):
+                vault = PooledVault(*means, OwnBlocks(pool, set(), own))
+                return next(iter((await vault.read_model(vault.stored, first)).tensors.values()))
+
+            held = await read(blocks)
+            assert np.shares_memory(held, await read(blocks))
+            with pytest.raises(BlockMissingError):
+                await read([first.cid])
+
+    asyncio.run(scenario())
 
 
 def test_more_members_than_can_be_judged_need_trainers(tmp_path):

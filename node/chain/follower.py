@@ -35,7 +35,7 @@ class Follower:
             )
         self.rpc, self.locator, self.confirmations = rpc, locator, locator.confirmations
         self.contract = Contract(rpc, federation_abi(), locator.address)
-        self.block, self.block_hash = locator.block - 1, ""
+        self.block_hash = ""
         self._last_progress = 0
         self.synced_at = time.monotonic()
         self._head_hash, self._clock_offset = "", 0.0
@@ -50,6 +50,11 @@ class Follower:
         follower = cls(rpc, locator)
         await follower.sync()
         return follower
+
+    @property
+    def block(self) -> int:
+        """The last one read."""
+        return self.ledger.block if self.block_hash else self.locator.block - 1
 
     @property
     def token(self) -> Contract:
@@ -180,7 +185,7 @@ class Follower:
             self.ledger = Ledger(self.rpc.chain_id, self.locator.address, events.pop(0))
         for event in events:
             self.ledger.apply(event)
-        self.ledger.block = self.block = number
+        self.ledger.block = number
         self.block_hash = target["hash"]
         self._last_progress = clock["lastProgress"]
 
