@@ -21,6 +21,7 @@ from node.accounts import fund_budget
 from node.api import views
 from node.chain.follower import Follower
 from node.chain.ledger import Ledger
+from node.chain.records import Phase
 from node.chain.rpc import Rpc
 from node.chain.sender import Sender
 from node.concurrency import race
@@ -104,13 +105,19 @@ class Launcher:
             paces = [role.pace for role in cast.roles]
             observer = self._observer = Observer(follower, home, self._progress, paces)
 
+            async def work() -> None:
+                ended = follower.until(lambda: follower.ledger.phase is Phase.ENDED)
+                await race(self._crew.run(invitation, rpc, store, observer.hear), ended)
+                self._crew.stop()
+                await asyncio.Future()
+
             async def rounds() -> None:
                 try:
                     await race(
                         observer.watch(),
                         observer.skip_idle_time(),
                         observer.measure(draft.vault, self._network, cast.test),
-                        self._crew.run(invitation, rpc, store, observer.hear),
+                        work(),
                     )
                 finally:
                     self._crew.stop()

@@ -125,7 +125,7 @@ class Vault:
         async def moment(part: str) -> Mapping[str, Readable]:
             return codec.decode_momentum(self.schema, await read(*place, part))
 
-        memory = bytes(await self._read(*place, "memory"))
+        memory = await self._read(*place, "memory")
         recall(self.schema, memory)
         variance = await moment("variance") if "variance" in self._sizes else None
         return State(model, await moment("momentum"), memory, variance)

@@ -30,6 +30,7 @@ from p2p.errors import MalformedError
 from p2p.manifest import Chunks
 
 PLAIN = int16()
+Memory = bytes | bytearray
 
 _BOUNDS = struct.Struct("<dd")
 
@@ -69,7 +70,7 @@ class State(NamedTuple):
 
     model: Model
     momentum: Mapping[str, Readable]
-    memory: bytes = b""
+    memory: Memory = b""
     """Sketches of the last rounds' updates and steps."""
     variance: Mapping[str, Readable] | None = None
     """The second moments of an adaptive server optimiser."""
@@ -147,7 +148,7 @@ def encode_model(schema: Schema, state: State) -> dict[str, Chunks]:
     return {
         "model": chain([bounds], chunks(schema.travelling, model.tensors)),
         "momentum": chunks(schema.parameters, momentum),
-        **({"memory": [memory]} if memory else {}),
+        **({"memory": [memoryview(memory)]} if memory else {}),
         **({"variance": chunks(schema.parameters, variance)} if variance else {}),
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from node.learning.codec import Update
+from node.learning.codec import Memory, Update
 from node.learning.schema import Array, Schema
 from node.learning.sketch import WIDTH
 from p2p.errors import MalformedError
@@ -17,7 +17,7 @@ def most_bytes(schema: Schema) -> int:
     return min(MAX_ROWS, _width(schema) // 4) * _width(schema)
 
 
-def remember(schema: Schema, memory: bytes, updates: Sequence[Update], rounds: int) -> bytes:
+def remember(schema: Schema, memory: Memory, updates: Sequence[Update], rounds: int) -> Memory:
     """Add the updates' directions, and forget the oldest rows beyond `rounds` times as many."""
     sketches = (update.sketch() for update in updates if update.norm)
     added = b"".join(
@@ -28,7 +28,7 @@ def remember(schema: Schema, memory: bytes, updates: Sequence[Update], rounds: i
     return (memory + added)[-kept:] if kept else b""
 
 
-def recall(schema: Schema, memory: bytes) -> Array:
+def recall(schema: Schema, memory: Memory) -> Array:
     if len(memory) % _width(schema) or len(memory) > most_bytes(schema):
         raise MalformedError("the model's memory is not a list of sketches")
     return np.frombuffer(memory, np.int8).reshape(-1, _width(schema))

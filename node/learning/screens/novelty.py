@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from node.learning.codec import Update
+from node.learning.codec import Memory, Update
 from node.learning.memory import recall
 from node.learning.schema import Array, Schema
 from node.learning.sketch import evening
@@ -26,7 +26,7 @@ ALIKE = 0.5
 
 class Novelty:
     def __init__(
-        self, schema: Schema, memory: bytes, updates: Sequence[Update], gradients: Array
+        self, schema: Schema, memory: Memory, updates: Sequence[Update], gradients: Array
     ) -> None:
         even = evening(sum(spec.size for spec in schema.parameters))
         known = recall(schema, memory)
