@@ -126,7 +126,8 @@ class Methods:
     async def eth_sendRawTransaction(self, raw: str) -> str:
         digest = self._evm.accept(unhex(raw))
         evm, head, seen = self._evm, self._evm.head, 0
-        while evm.head is head and seen < (seen := len(evm.pending)):
+        while evm.head is head and seen < len(evm.pending):
+            seen = len(evm.pending)
             await asyncio.sleep(GATHER_SECONDS)
         if evm.head is head and evm.pending:
             evm.mine()

@@ -60,7 +60,7 @@ def _main(unused: Connection, launcher: Connection) -> None:
     from devnet.chain.server import local_chain
 
     gc.freeze()
-    gc.enable()
+    gc.enable()  # The launcher forks with it off, until its own imports are done.
 
     async def host() -> None:
         orders = messages(launcher, "the launcher")
