@@ -16,14 +16,25 @@ CLIENTS, REQUESTS = 50, 400
 
 def run(scratch, seeds):
     heading("1,000 rounds of digits, 4 peers", "Measured", "Target")
-    audits = []
+    audits, paces = [], []
+
+    def note_pace(_):
+        """A shared machine's speed drifts over minutes, which a fixed loop shows."""
+        started = time.thread_time()
+        sum(len(str(number)) for number in range(20_000))
+        paces.append(time.thread_time() - started)
+
     for rounds in (SHORT, ROUNDS):
         folder = scratch / str(rounds)
-        whole = devnet(folder, "--peers", 4, "--rounds", rounds, "--seed", seeds[0])
+        paces.clear()
+        options = ("--peers", 4, "--rounds", rounds, "--seed", seeds[0])
+        whole = devnet(folder, *options, until=note_pace)
         audits.append(watch([FEDLEDGER, "audit", "--dir", folder], memory=True))
     first, last = median(whole.rounds[:100]), median(whole.rounds[-100:])
     pace = judged(f"{first * 1000:.0f} ms and {last * 1000:.0f} ms", last <= first)
     row("A round among the first and the last 100", pace, "no slower")
+    early, late = first / median(paces[:100]), last / median(paces[-100:])
+    row("… in units of a fixed loop timed after each round", f"{early:.0f} and {late:.0f}", "")
     short, long = audits
     ratio = whole.seconds / long.seconds
     times = f"{whole.seconds:.0f} s and {long.seconds:.1f} s: {ratio:.1f}×"
