@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import requests
+import torch  # noqa: F401 Or loading the first table would be timed with it.
 
 import fedledger
 from measure import FASHION, command, devnet, heading, median_seconds, row, serving, timed

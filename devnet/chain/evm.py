@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from eth.chains.base import MiningChain
 from eth.constants import CREATE_CONTRACT_ADDRESS
 from eth.db.atomic import AtomicDB
 from eth.vm.forks.prague import PragueVM
 from eth.vm.spoof import SpoofTransaction
-from eth_tester.backends.pyevm.main import get_default_genesis_params, setup_tester_chain
+from eth_typing import Address, BlockNumber
 from eth_utils.exceptions import ValidationError
 
 from devnet.chain.database import Database, Json
@@ -37,21 +38,28 @@ class _Vm(PragueVM):
         cls.validate_gas(header, parent_header)
 
 
+class _Chain(MiningChain):
+    chain_id = CHAIN_ID
+    vm_configuration = ((BlockNumber(0), _Vm),)
+
+    def create_header_from_parent(self, parent_header: Any, **fields: Any) -> Any:
+        """py-evm would otherwise let the gas limit sink while blocks are small."""
+        return super().create_header_from_parent(parent_header, **fields | {"gas_limit": BLOCK_GAS})
+
+
 class Evm:
     def __init__(self, path: Path, funded: Sequence[str] = (), writable: bool = True) -> None:
         self.database, self.writable = Database(path, writable), writable
-        _, template = setup_tester_chain(vm_configuration=((0, _Vm),), num_accounts=1)
-        kind = type(template).configure(chain_id=CHAIN_ID)
         if self.database.is_new:
-            account = {"balance": BALANCE, "nonce": 0, "code": b"", "storage": {}}
-            genesis = get_default_genesis_params({"gas_limit": BLOCK_GAS})
-            state = {unhex(address): account for address in funded}
-            self._chain = kind.from_genesis(AtomicDB(self.database), genesis, state)
-            self.database.commit_block(
-                encode_block(self._chain.get_canonical_block_by_number(0)), []
-            )
+            account: Any = {"balance": BALANCE, "nonce": 0, "code": b"", "storage": {}}
+            genesis: dict[str, Any] = {"gas_limit": BLOCK_GAS, "timestamp": int(time.time())}
+            genesis |= {"difficulty": 0, "nonce": bytes(8)}
+            state = {Address(unhex(address)): account for address in funded}
+            self._chain: Any = _Chain.from_genesis(AtomicDB(self.database), genesis, state)
+            first = self._chain.get_canonical_block_by_number(BlockNumber(0))
+            self.database.commit_block(encode_block(first), [])
         else:
-            self._chain = kind(AtomicDB(self.database))
+            self._chain = _Chain(AtomicDB(self.database))
         self.head = self._chain.get_canonical_head()
         self.clock_shift = max(0, self.head.timestamp - int(time.time()))
         self.pending: list[Any] = []
