@@ -96,21 +96,24 @@ class Overlay:
             visit = direct and self.mesh.visits.may_try(holder)
             return [holder] if visit else self.gossip.route(holder, suspects)
 
+        def next_route() -> list[str]:
+            found = (route_to(holder) for holder in holders() if holder not in tried)
+            routes = sorted(filter(None, found), key=len)
+            near = [route for route in routes if len(route) <= len(routes[0]) + 1]
+            return near[turn % len(near)] if near else []
+
         while True:
             # Keeping takes a slot too, so that blocks do not pile up before a slow disk.
             async with self._slots:
-                give_up, block = give_up or time.monotonic() + self._patience, self._recent.get(cid)
-                found = (route_to(holder) for holder in holders() if holder not in tried)
-                routes = sorted(filter(None, found), key=len) if block is None else []
-                if routes:
-                    near = [route for route in routes if len(route) <= len(routes[0]) + 1]
-                    route = near[turn % len(near)]
+                give_up = give_up or time.monotonic() + self._patience
+                block = self._recent.get(cid)
+                if block is None and (route := next_route()):
                     block = await self._request(cid, route, direct)
                 if block is not None:
                     await keep(block)
                     self._recent.pop(cid, None)
                     return
-            if routes:
+            if route:
                 tried.add(route[-1])
                 # The first misses usually mean that the holder has not yet seen the phase change.
                 if pause > 0.05:

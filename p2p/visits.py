@@ -43,8 +43,9 @@ class Visits:
         return None
 
     def thin_out(self, kept: int = KEPT) -> None:
-        for task, _ in self._open.values() if len(self._open) > kept else ():
-            task.cancel()
+        if len(self._open) > kept:
+            for task, _ in self._open.values():
+                task.cancel()
 
     def _start(self, peer: str) -> _Visit:
         link = asyncio.Future[Link | None]()

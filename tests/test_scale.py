@@ -61,13 +61,10 @@ def test_a_workers_peers_hold_a_model_once_but_each_must_have_its_blocks(tmp_pat
     async def scenario():
         async with scripted(tmp_path, [1, 1]) as script:
             pool, first = script.vault.store, script.ledger.models[0]
-            blocks, means = (
-                blocks_of(pool, first.cid),
-                (pool.get(script.ledger.charter), script.home.key()),
-            )
+            blocks, charter = blocks_of(pool, first.cid), pool.get(script.ledger.charter)
 
             async def read(own):
-                vault = PooledVault(*means, OwnBlocks(pool, set(), own))
+                vault = PooledVault(charter, script.home.key(), OwnBlocks(pool, set(), own))
                 return next(iter((await vault.read_model(vault.stored, first)).tensors.values()))
 
             held = await read(blocks)

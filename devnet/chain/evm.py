@@ -52,8 +52,12 @@ class Evm:
         self.database, self.writable = Database(path, writable), writable
         if self.database.is_new:
             account: Any = {"balance": BALANCE, "nonce": 0, "code": b"", "storage": {}}
-            genesis: dict[str, Any] = {"gas_limit": BLOCK_GAS, "timestamp": int(time.time())}
-            genesis |= {"difficulty": 0, "nonce": bytes(8)}
+            genesis: dict[str, Any] = {
+                "gas_limit": BLOCK_GAS,
+                "timestamp": int(time.time()),
+                "difficulty": 0,
+                "nonce": bytes(8),
+            }
             state = {Address(unhex(address)): account for address in funded}
             self._chain: Any = _Chain.from_genesis(AtomicDB(self.database), genesis, state)
             first = self._chain.get_canonical_block_by_number(BlockNumber(0))

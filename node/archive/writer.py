@@ -20,7 +20,7 @@ from p2p.car import write_car
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError
 from p2p.files import atomically
-from p2p.manifest import Manifest
+from p2p.manifest import Manifest, blocks_of
 from p2p.store import BlockStore
 
 PARALLEL_BLOCKS = 16
@@ -67,10 +67,10 @@ def _blobs(ledger: Ledger, store: BlockStore) -> Iterator[tuple[Cid, list[Cid]]]
     scored = (root for one in ledger.attempts if one.sheets for root in one.manifests.values())
     for root in dict.fromkeys(root for root in scored if root not in roots):
         with suppress(BlockMissingError, MalformedError):
-            shards = Manifest.decode(store.get(root)).shards
-            for cid in shards:
-                store.get(cid)
-            yield root, [root, *shards]
+            blocks = blocks_of(store, root)
+            for shard in blocks[1:]:
+                store.get(shard)
+            yield root, blocks
 
 
 def _block(store: BlockStore, cid: Cid) -> bytes:

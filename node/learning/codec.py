@@ -53,6 +53,7 @@ class Update:
         )
 
     def sketch(self) -> Array:
+        """Not kept between scoring and attesting: it would add 64 kB an update for each seat."""
         return sketch(self.levels, self.scales)
 
 
