@@ -1,11 +1,16 @@
-PYTHON ?= python3
 BIN := .venv/bin
+UV := .tools/uv/bin/uv
 # npm's own `forge` wrapper exits 0 when a test fails, so the native binary is called.
 FORGE := node_modules/@foundry-rs/forge-*/bin/forge
+NPM_PACKAGES := contracts/node_modules/.package-lock.json
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 FASHION := usr/share/datasets/fashion-mnist
 
-.PHONY: devnet test lint lint-python lint-solidity slither forge contracts tools soak benchmark attacks methods
+# Trust the system's certificates, as an organisation's proxy needs.
+export UV_SYSTEM_CERTS := true
+
+.PHONY: devnet test lint lint-python lint-solidity slither forge contracts constraints tools soak \
+	benchmark attacks methods
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -16,48 +21,42 @@ test:
 
 lint: lint-python lint-solidity slither
 
-lint-python: .venv/installed-dev contracts/node_modules/.package-lock.json
+lint-python: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m node.chain.compile --check
 
-lint-solidity: contracts/node_modules/.package-lock.json
+lint-solidity: $(NPM_PACKAGES)
 	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
 
 # After lint-solidity, with which it would share forge's cache.
 forge: lint-solidity
 	cd contracts && $(FORGE) test
 
-slither: contracts/node_modules/.package-lock.json .tools/slither/bin/slither
+slither: $(NPM_PACKAGES) .tools/slither/bin/slither
 	cd contracts && PATH=$$(dirname $$PWD/$(FORGE)):$$PATH FOUNDRY_OUT=../.tools/slither/out \
 		FOUNDRY_CACHE_PATH=../.tools/slither/cache ../.tools/slither/bin/slither . \
 		--foundry-out-directory ../.tools/slither/out
 
-contracts: .venv/installed-dev contracts/node_modules/.package-lock.json
+contracts: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/python -m node.chain.compile
 
-soak: .venv/installed-dev contracts/node_modules/.package-lock.json tools
+constraints: | $(UV)
+	$(UV) pip compile -q --upgrade --all-extras --no-annotate \
+		--custom-compile-command 'make constraints' -o constraints.txt pyproject.toml
+
+soak: .venv/installed-dev $(NPM_PACKAGES) tools
 	$(BIN)/pytest -s tests/soak
 
-benchmark: .venv/installed-dev .tools/flower/bin/flwr
-	$(BIN)/pip install -q -c constraints.txt shapiq==1.4.1
+benchmark: .venv/installed-benchmarks .tools/flower/bin/flwr
 	$(BIN)/python benchmarks/speed $(PARTS)
 
-attacks: .venv/installed-dev contracts/node_modules/.package-lock.json
+attacks: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/python benchmarks/attacks.py
 
-methods: .venv/installed
+methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods
-
-# These two have environments of their own, since they pin other versions of our libraries.
-.tools/flower/bin/flwr:
-	$(PYTHON) -m venv .tools/flower
-	.tools/flower/bin/pip install -q $$(grep ^torch== constraints.txt) 'flwr[simulation]==1.42.0'
-
-.tools/slither/bin/slither:
-	$(PYTHON) -m venv .tools/slither
-	.tools/slither/bin/pip install -q slither-analyzer==0.11.6
 
 # Kubo, Fashion-MNIST and Chromium. A test that lacks one is skipped, or fails under CI.
 tools:
@@ -70,14 +69,32 @@ tools:
 	@command -v chromium >/dev/null || test $$(id -u) != 0 || ! command -v apt-get >/dev/null \
 		|| (apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium >/dev/null)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e .
+# uv finds or downloads the Python that .python-version names, whatever python3 is. The latter is
+# started from / because pyenv's python3 would obey that file, and fail if it lacks the version.
+$(UV):
+	cd / && python3 -m venv "$(CURDIR)/.tools/uv"
+	.tools/uv/bin/python -m pip install -q uv
+
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv -q --clear .venv
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	$(UV) pip install -q -p .venv --compile-bytecode -c constraints.txt -e .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+.venv/installed-dev .venv/installed-benchmarks: .venv/installed-%: .venv/installed
+	$(UV) pip install -q -p .venv --compile-bytecode -c constraints.txt -e '.[dev,$*]'
 	@touch $@
 
-contracts/node_modules/.package-lock.json: contracts/package-lock.json
-	cd contracts && npm ci --ignore-scripts --no-audit --no-fund
+# These two have environments of their own, since they pin other versions of our libraries.
+.tools/flower/bin/flwr: | $(UV)
+	$(UV) venv -q --clear .tools/flower
+	$(UV) pip install -q -p .tools/flower --compile-bytecode $$(grep ^torch== constraints.txt) \
+		'flwr[simulation]==1.42.0'
+
+.tools/slither/bin/slither: | $(UV)
+	$(UV) venv -q --clear .tools/slither
+	$(UV) pip install -q -p .tools/slither slither-analyzer==0.11.6
+
+$(NPM_PACKAGES): contracts/package-lock.json
+	cd contracts && npm ci --engine-strict --ignore-scripts --no-audit --no-fund

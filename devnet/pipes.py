@@ -18,7 +18,7 @@ async def messages(pipe: Connection, sender: str) -> AsyncIterator[Any]:
             readable.clear()
             while pipe.poll():
                 yield pipe.recv()
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         raise FedledgerError(f"{sender} was killed; the machine may be out of memory") from None
     finally:
         loop.remove_reader(pipe)

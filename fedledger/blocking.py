@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
-T = TypeVar("T")
 
-
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for[T](work: Coroutine[Any, Any, T]) -> T:
     """Also works where a loop is already running, as in a notebook."""
     if asyncio._get_running_loop() is None:
         return uvloop.run(work)

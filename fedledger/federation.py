@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from fedledger.auditing import run_audit
 from fedledger.blocking import wait_for
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from node.api.site import Site
     from node.contributions import Contribution
 
-T = TypeVar("T")
 
 PUBLIC_CONFIRMATIONS = 2
 IPFS_SEARCH_SECONDS = 30
@@ -164,7 +163,7 @@ class Federation:
 
     def contributions(
         self, *measures: str, task: str | Path | None = None, data: str | Path | None = None
-    ) -> list["Contribution"]:
+    ) -> list[Contribution]:
         """By each of the `measures`. It runs the task's code, so name one that is not built in."""
         from node.contributions import contributions
 
@@ -268,13 +267,13 @@ class Federation:
             rpc = await stack.enter_async_context(Rpc(url))
             yield await Follower.start(rpc, self._locator.amended(confirmations=0))
 
-    def site(self, follower: Follower) -> "Site":
+    def site(self, follower: Follower) -> Site:
         """For fedledger's own commands, too."""
         from node.api.site import Site
 
         return Site(follower, self._home, self._store)
 
-    def _read(self, view: Callable[[Ledger], T]) -> T:
+    def _read[T](self, view: Callable[[Ledger], T]) -> T:
         async def run() -> T:
             async with self.follow() as follower:
                 return view(follower.ledger)

@@ -83,7 +83,7 @@ class Charter(BaseModel):
         rule = (settings.aggregator, settings.clip, settings.hostile_share)
         return Recipe(beta, *rule, self.adaptive, own, settings.learning_rate)
 
-    def rebuild(self, folder: Path, device: str = "cpu") -> "Network":
+    def rebuild(self, folder: Path, device: str = "cpu") -> Network:
         """The task's model, checked against the charter. No code runs before its hash is right."""
         from node.learning.network import Network
 

@@ -38,7 +38,7 @@ class Kind(NamedTuple):
             raise ValueError(f"a strength is above 0 and at most {self.most:g}")
         return name if strength is None else f"{name}:{strength!r}"
 
-    def load(self, text: str, task: "Task | None" = None) -> Callable[..., Any]:
+    def load(self, text: str, task: Task | None = None) -> Callable[..., Any]:
         name, strength = split(text)
         if is_own(name) and task is not None:
             function = task.plugin(name)

@@ -20,7 +20,7 @@ async def race(*work: Coroutine[Any, Any, object]) -> None:
 
 
 async def at_most(seconds: float, work: Coroutine[Any, Any, object]) -> None:
-    """Not `asyncio.wait_for`, which in Python 3.11 can swallow its caller's cancellation."""
+    """Give up on `work` after that long."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await work

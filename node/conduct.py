@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from incentives.appeal import is_outvoted
 from incentives.scores import Mark, encode_scores
@@ -32,7 +32,6 @@ from p2p.errors import BlockMissingError, MalformedError, StoreError
 from p2p.overlay import Overlay
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class Workshop(NamedTuple):
@@ -217,7 +216,7 @@ class Conduct:
         log.warning("round %d: appealing, because %s", round_.number, grounds)
         await self.membership.act("appeal", round_.attempt)
 
-    async def _compute(self, job: Callable[[], T]) -> T:
+    async def _compute[T](self, job: Callable[[], T]) -> T:
         async with self.follower.busy():
             with heap.trimmed(self.vault.is_large):
                 return await asyncio.get_running_loop().run_in_executor(self._executor, job)

@@ -54,7 +54,7 @@ class Invite(msgspec.Struct):
             Locator.model_validate(invite.federation)
         except OSError as error:
             raise ConfigError(f"cannot read the invite {path}: {error.strerror}") from None
-        except (msgspec.DecodeError, ValueError):
+        except msgspec.DecodeError, ValueError:
             raise ConfigError(f"{path} is not an invite from `fedledger admit`") from None
         return invite
 
@@ -74,7 +74,7 @@ class Invite(msgspec.Struct):
         try:
             plain = _SUITE.decrypt(self.sealed, key.sealing_key, _context(self.federation))
             contents = msgspec.msgpack.decode(plain, type=_Contents)
-        except (InvalidTag, ValueError, msgspec.DecodeError):
+        except InvalidTag, ValueError, msgspec.DecodeError:
             raise ConfigError("the invite was altered; ask the owner for it again") from None
         for name, block in contents.blocks.items():
             store.put(Cid.from_bytes(name), checked(Cid.from_bytes(name), block))

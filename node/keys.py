@@ -10,12 +10,15 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import coincurve
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from eth_keys.datatypes import PrivateKey, Signature
+from eth_keys.exceptions import BadSignature
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
+from eth_utils.exceptions import ValidationError
 
 from node.errors import ConfigError
+from node.identity.secp256k1 import BACKEND
 from p2p.files import write_atomic
 
 if TYPE_CHECKING:
@@ -70,15 +73,19 @@ class Key:
             keystore = self.account().encrypt(passphrase, kdf="scrypt")
         write_atomic(path, json.dumps(keystore).encode(), durable=not self.devnet)
 
-    def account(self) -> "LocalAccount":
+    def account(self) -> LocalAccount:
         from eth_account import Account  # Slow to import, and readers of the chain never sign.
 
-        account: LocalAccount = Account.from_key(self.secret)
+        account: LocalAccount = Account.from_key(self.private_key)
         return account
 
     @cached_property
+    def private_key(self) -> PrivateKey:
+        return PrivateKey(self.secret, BACKEND)
+
+    @cached_property
     def address(self) -> str:
-        return _address(coincurve.PublicKey.from_secret(self.secret))
+        return _address(self.private_key.public_key.to_bytes())
 
     def derive(self, *purpose: object) -> bytes:
         return hmac.digest(self.secret, " ".join(map(str, purpose)).encode(), "sha256")
@@ -94,7 +101,7 @@ class Key:
         return f"{self.address}.{(public + self.sign(_CARD + public)).hex()}"
 
     def sign(self, message: bytes) -> bytes:
-        return _sign(coincurve.PrivateKey(self.secret), message)
+        return self.private_key.sign_msg_hash(_personal(message)).to_bytes()
 
     def check_chain(self, is_development: bool) -> None:
         if not is_development and (self.devnet or self._is_public()):
@@ -120,12 +127,7 @@ class OverlayIdentity:
         return self.key.address
 
     def sign(self, statement: bytes) -> bytes:
-        return _sign(self._signer, self.federation.encode() + statement)
-
-    @cached_property
-    def _signer(self) -> coincurve.PrivateKey:
-        """Kept here and not on the key, which users may pickle."""
-        return coincurve.PrivateKey(self.key.secret)
+        return self.key.sign(self.federation.encode() + statement)
 
     def signer_of(self, statement: bytes, signature: bytes) -> str | None:
         return signer_of(self.federation.encode() + statement, signature)
@@ -146,14 +148,10 @@ def read_card(card: str) -> tuple[str, X25519PublicKey]:
 
 def signer_of(message: bytes, signature: bytes) -> str | None:
     try:
-        digest = _personal(message)
-        return _address(coincurve.PublicKey.from_signature_and_message(signature, digest, None))
-    except ValueError:
+        signed = Signature(signature, backend=BACKEND)
+        return _address(BACKEND.ecdsa_recover(_personal(message), signed).to_bytes())
+    except BadSignature, ValidationError, TypeError:  # The last is for no bytes at all.
         return None
-
-
-def _sign(signer: coincurve.PrivateKey, message: bytes) -> bytes:
-    return signer.sign_recoverable(_personal(message), hasher=None)
 
 
 def _personal(message: bytes) -> bytes:
@@ -161,10 +159,6 @@ def _personal(message: bytes) -> bytes:
     return keccak(b"\x19Ethereum Signed Message:\n%d%b" % (len(message), message))
 
 
-def _address(public: coincurve.PublicKey) -> str:
-    return _address_at(public.format(compressed=False))
-
-
 @lru_cache(maxsize=2048)
-def _address_at(point: bytes) -> str:
-    return to_checksum_address(keccak(point[1:])[-20:])
+def _address(point: bytes) -> str:
+    return to_checksum_address(keccak(point)[-20:])

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar, TypeVarTuple
 
 from node.chain.ledger import Ledger
 from node.chain.records import ModelRecord, Round
@@ -24,8 +23,6 @@ from p2p.stream import Stream
 HELD_BYTES = 128 << 20
 """Of a round's updates together, or of the momentum. What is larger is streamed from the store."""
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 Fetch = Callable[[Cid, Sequence[Cid], Take], Awaitable[None]]
 """Given a blob's root and some of its blocks' CIDs, has those blocks stored and taken."""
 
@@ -50,7 +47,7 @@ class Vault:
         if key is not None and key_digest(key) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
 
-    async def run(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    async def run[T, *Arguments](self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Work on one model's worth of data, without holding up the event loop for long."""
         shards = -(-self._sizes["model"] // SHARD_BYTES)
         return await run_job(self.store, shards, partial(job, *arguments))

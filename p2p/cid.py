@@ -32,7 +32,7 @@ class Cid(NamedTuple):
             if not text.startswith(("b", "B")):
                 raise ValueError(text)
             return cls.from_bytes(base64.b32decode(text[1:] + "======", casefold=True))
-        except (ValueError, MalformedError):
+        except ValueError, MalformedError:
             raise MalformedError(f"{text[:80]!r} is not a CID like bafy…") from None
 
     def matches(self, block: bytes) -> bool:

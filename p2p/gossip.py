@@ -98,7 +98,7 @@ class Gossip:
                 route = nx.shortest_path(around, me, target)
         return route[1:] if len(route) <= wire.MAX_ROUTE else []
 
-    def _picture(self) -> "nx.Graph[str]":
+    def _picture(self) -> nx.Graph[str]:
         me = self._identity.address
         links = {author: set(news.items) for author, news in self._latest["links"].items()}
         links[me] = self.neighbours

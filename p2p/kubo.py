@@ -35,7 +35,7 @@ class KuboStore:
                 auth=(url.user, url.password or "") if url.user else None,
                 timeout=TIMEOUT_SECONDS + search_seconds,
             )
-        except (ValueError, exceptions.AddressError):
+        except ValueError, exceptions.AddressError:
             raise StoreError("--ipfs takes Kubo's API, like http://127.0.0.1:5001") from None
         if is_loopback(url.host if url else address.split("/")[2]):
             # The client has no public way to keep a local address away from HTTP_PROXY.

@@ -53,7 +53,7 @@ class Manifest:
                 and manifest.encode() == block
             ):
                 return manifest
-        except (cbor2.CBORError, LookupError, TypeError, AttributeError, ValueError):
+        except cbor2.CBORError, LookupError, TypeError, AttributeError, ValueError:
             pass
         raise MalformedError("the block is not a manifest")
 

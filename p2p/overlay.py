@@ -62,7 +62,7 @@ class Overlay:
         def take_stored(index: int) -> bool:
             try:
                 block = self._store.get(cids[index])
-            except (BlockMissingError, BlockAlteredError):
+            except BlockMissingError, BlockAlteredError:
                 return False
             take(index, block)
             return True

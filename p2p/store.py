@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.files import write_atomic
 
-T = TypeVar("T")
 Take = Callable[[int, bytes], None]
 """Gets each block of a list, with its place there, in any order and on any thread."""
 
@@ -26,7 +25,7 @@ class BlockStore(Protocol):
         """Keep a block, and all that it links to, through garbage collection."""
 
 
-async def run_job(store: BlockStore, blocks: int, job: Callable[[], T]) -> T:
+async def run_job[T](store: BlockStore, blocks: int, job: Callable[[], T]) -> T:
     """On a thread, unless it is about one local block: the hand-over would then cost as much."""
     if store.is_remote or blocks > 1:
         return await asyncio.to_thread(job)

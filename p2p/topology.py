@@ -38,7 +38,7 @@ class Plan:
         return chosen
 
     @cached_property
-    def graph(self) -> "nx.Graph[str]":
+    def graph(self) -> nx.Graph[str]:
         graph: nx.Graph[str] = nx.Graph()
         graph.add_nodes_from(self.urls)
         graph.add_edges_from((one, other) for one in self.urls for other in self.targets(one))
@@ -54,7 +54,7 @@ class Plan:
     def neighbours(self, member: str) -> set[str]:
         return set(self.graph[member]) if member in self.graph else set()
 
-    def amended(self, announced: Mapping[str, Collection[str]]) -> "nx.Graph[str]":
+    def amended(self, announced: Mapping[str, Collection[str]]) -> nx.Graph[str]:
         """The planned graph, where a link counts only if neither end says otherwise."""
         graph = self.graph.copy()
         for member, claimed in announced.items():

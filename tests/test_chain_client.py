@@ -1,7 +1,6 @@
 """The sender and the follower against anvil, and the devnet's chain against web3."""
 
 import asyncio
-import pickle
 
 import pytest
 
@@ -252,9 +251,3 @@ def test_transactions_sent_at_once_are_each_mined_when_their_call_returns(tmp_pa
             assert await rpc.number("eth_blockNumber") == len(blocks) < len(signed)
 
     asyncio.run(scenario())
-
-
-def test_a_key_can_be_pickled_after_it_has_signed():
-    key = Key.generate()
-    card = key.card
-    assert pickle.loads(pickle.dumps(key)).card == card

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from support import ROOT
+from support import ROOT, program
 
 LAYERS = {"fedledger": 3, "devnet": 2, "node": 1, "p2p": 0, "incentives": 0}
 
@@ -38,7 +38,8 @@ def test_the_wheel_runs_a_devnet_outside_the_checkout_without_node_js(tmp_path):
     def run(*command, **options):
         return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", ROOT)
+    uv = program("uv", ".tools/uv/bin/uv")
+    run(uv, "pip", "install", "-p", sys.executable, "--no-deps", "-t", tmp_path / "site", ROOT)
     # -S skips .pth files: the dependencies are found, and the editable install is not.
     environment = {"PATH": "", "PYTHONPATH": f"{tmp_path / 'site'}:{sysconfig.get_path('purelib')}"}
     command = (sys.executable, "-S", "-m", "fedledger", "devnet", "--rounds", "2", "--json")

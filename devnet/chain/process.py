@@ -57,6 +57,7 @@ def _main(unused: Connection, launcher: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     unused.close()
+    os.environ["ECC_BACKEND_CLASS"] = "node.identity.secp256k1.Backend"  # py-evm has no other way.
     from devnet.chain.server import local_chain
 
     gc.freeze()

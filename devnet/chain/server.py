@@ -61,7 +61,7 @@ class _Handler:
         answer: object
         try:
             body = msgspec.json.decode(await request.read())
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             answer = {"jsonrpc": "2.0", "id": None, "error": Rejection("parse error", -32700).error}
         else:
             batch = isinstance(body, list)

@@ -28,7 +28,7 @@ class Gang:
     strength: float | None
     walk_out: Callable[[str, int, Phase], None]
     """Tells the launcher that a peer will not act in an attempt's phase, so that nobody waits."""
-    present: list["Cheat"] = field(default_factory=list)
+    present: list[Cheat] = field(default_factory=list)
     """Those in this process."""
     pooled: dict[int, Array] = field(default_factory=dict)
 

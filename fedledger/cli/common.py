@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from fedledger.federation import Federation
     from node.keys import Key
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 PORT = click.IntRange(0, 65535)
@@ -46,7 +45,7 @@ class Group(click.Group):
             ctx.exit(130)
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def options[F: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -83,7 +82,7 @@ def open_federation(
     rpc: str | None,
     ipfs: str | None = None,
     key: Path | None = None,
-) -> "Federation":
+) -> Federation:
     from fedledger.federation import Federation
 
     if dir is not None and invite is None:
@@ -103,7 +102,7 @@ def passphrase(path: Path, new: bool = False) -> str:
     )
 
 
-def load_key(path: Path) -> "Key":
+def load_key(path: Path) -> Key:
     from node.keys import Key
 
     return Key.load(path, lambda: passphrase(path))

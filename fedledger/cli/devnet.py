@@ -80,7 +80,7 @@ def devnet(
         stdout = stack.enter_context(common.reserved_stdout())
         progress = stack.enter_context(display.DevnetProgress(settings.rounds))
 
-        def finished(report: "DevnetReport", rpc: str) -> None:
+        def finished(report: DevnetReport, rpc: str) -> None:
             progress.close()
             if as_json:
                 print(report.model_dump_json(indent=2), file=stdout)

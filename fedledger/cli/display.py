@@ -54,7 +54,7 @@ class DevnetProgress:
     def close(self) -> None:
         self._live.stop()
 
-    def waiting(self, ledger: "Ledger") -> None:
+    def waiting(self, ledger: Ledger) -> None:
         now, live = time.monotonic(), self._console.is_terminal
         if now - self._spoke_at < (0.05 if live else QUIET_SECONDS):
             return
@@ -72,7 +72,7 @@ class DevnetProgress:
         elif due:
             self._console.print(line)
 
-    def settled(self, result: "RoundResult") -> None:
+    def settled(self, result: RoundResult) -> None:
         self._spoke_at = time.monotonic()
         self._console.print(
             f"round {result.round:>{len(str(self._rounds))}}/{self._rounds}  "
@@ -82,7 +82,7 @@ class DevnetProgress:
         )
 
 
-def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
+def devnet_summary(report: DevnetReport, file: TextIO) -> None:
     console, total = _console(file=file), sum(peer.rewards for peer in report.peers) or 1
     rows = [
         (
@@ -119,7 +119,7 @@ def devnet_summary(report: "DevnetReport", file: TextIO) -> None:
     )
 
 
-def status(view: "FederationView", peers: Sequence["PeerView"], decimals: int) -> None:
+def status(view: FederationView, peers: Sequence[PeerView], decimals: int) -> None:
     console, names = _console(), {peer.address: _plain(peer.name) for peer in peers}
     console.print(f"Federation {view.address} on chain {view.chain_id}, at block {view.block}")
     if view.ending:
@@ -150,7 +150,7 @@ def status(view: "FederationView", peers: Sequence["PeerView"], decimals: int) -
     )
 
 
-def odds(view: "FederationView") -> None:
+def odds(view: FederationView) -> None:
     for case in view.odds:
         _console().print(
             f"If {case.hostile} of {case.members} members collude, they hold most of the "
@@ -159,7 +159,7 @@ def odds(view: "FederationView") -> None:
         )
 
 
-def audit_report(report: "Report") -> None:
+def audit_report(report: Report) -> None:
     console = _console()
     console.print(
         f"Chain {report.chain_id}, contract {report.contract}\n"
@@ -180,12 +180,12 @@ def audit_report(report: "Report") -> None:
     console.print(Text(report.verdict, colours[report.result]))
 
 
-def contributions(rows: Sequence["Contribution"], measures: Sequence[str]) -> None:
+def contributions(rows: Sequence[Contribution], measures: Sequence[str]) -> None:
     cells = [(one.name, *(f"{one.worth[name]:.4f}" for name in measures)) for one in rows]
     _console().print(_table(("member",), measures, cells))
 
 
-def table_task(found: "Inference", folder: Path) -> None:
+def table_task(found: Inference, folder: Path) -> None:
     console, label = _console(), found.table.label
     goal = "classification" if label.kind == "category" else "regression"
     console.print(f"Wrote {folder}: {goal} of {label.name!r}, from {found.rows} rows.")
@@ -206,14 +206,14 @@ def table_task(found: "Inference", folder: Path) -> None:
         console.print(f"Left out {name!r}: {reason}.")
 
 
-def checks(results: Iterable["Check"]) -> None:
+def checks(results: Iterable[Check]) -> None:
     for check in results:
         _console().print(
             f"{'ok  ' if check.passed else 'FAIL'}  {check.name:<10}  {_plain(check.detail)}"
         )
 
 
-def benefit(result: "Benefit") -> None:
+def benefit(result: Benefit) -> None:
     console = _console()
     console.print(
         f"After {result.rounds} rounds, on your {result.holdout_samples} held-out samples:"

@@ -30,7 +30,7 @@ class Site:
         follower: Follower,
         home: Home,
         open_store: Callable[[], BlockStore],
-        peer: "Peer | None" = None,
+        peer: Peer | None = None,
     ) -> None:
         self.follower, self.home, self.open_store, self.peer = follower, home, open_store, peer
         self.gas: LRUCache[str, int] = LRUCache(100_000)

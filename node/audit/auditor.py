@@ -89,7 +89,7 @@ async def check_record(
 
 def _score_audit(
     ledger: Ledger, charter: Charter, brief: Brief, report: Report
-) -> "ScoreAudit | None":
+) -> ScoreAudit | None:
     """Only a built-in task runs without being named: its code is fedledger's own."""
     folder = brief.task or built_in_task(charter.files)
     if brief.key is None:

@@ -22,7 +22,7 @@ _UNREADABLE = (BlockAlteredError, BlockMissingError, MalformedError)
 
 class BlobAudit:
     def __init__(
-        self, ledger: Ledger, vault: Vault, report: Report, scores: "ScoreAudit | None"
+        self, ledger: Ledger, vault: Vault, report: Report, scores: ScoreAudit | None
     ) -> None:
         self._ledger, self._vault, self._report, self._scores = ledger, vault, report, scores
 

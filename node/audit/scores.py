@@ -32,7 +32,7 @@ class ScoreAudit:
 
     @classmethod
     def prepare(
-        cls, ledger: Ledger, charter: Charter, folder: Path, brief: "Brief", report: Report
+        cls, ledger: Ledger, charter: Charter, folder: Path, brief: Brief, report: Report
     ) -> Self | None:
         network, named = charter.rebuild(folder), bool(brief.task or brief.data)
         try:

@@ -19,6 +19,7 @@ _CONSTRUCTOR_BYTES = 18 * 32
 _EARLIER_BUILDS = {
     "d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32,
     "55f331ad9651b67337a26fd9b52a2989d34c657c8537a2cd5befcbe899a1fbfc": 17 * 32,
+    "3a14db38bb267755bb8322bfcdf4b13ff67bca42cb9c731b24b32bc5cec4dfd0": 18 * 32,
 }
 """The SHA-256 of each earlier release's bytecode, with the size of its constructor's arguments,
 so that its runs stay auditable."""

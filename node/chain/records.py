@@ -92,10 +92,10 @@ class ModelRecord:
     cid: Cid
     digest: bytes
     round: int
-    base: "ModelRecord | None" = field(default=None, compare=False, repr=False)
+    base: ModelRecord | None = field(default=None, compare=False, repr=False)
     attesters: tuple[int, ...] = field(default=(), compare=False)
 
-    def lineage(self) -> list["ModelRecord"]:
+    def lineage(self) -> list[ModelRecord]:
         """From the first model to this one."""
         records = [self]
         while records[-1].base is not None:
@@ -143,10 +143,10 @@ class Round:
     """The authors', before their payouts."""
     model: ModelRecord | None = None
     appellant: int | None = None
-    appeal_of: "Round | None" = None
+    appeal_of: Round | None = None
 
     @property
-    def first_hearing(self) -> "Round":
+    def first_hearing(self) -> Round:
         """The attempt in which the updates were submitted."""
         return self.appeal_of or self
 

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from cachetools import TTLCache
+from eth_account import Account
 
 from node.chain.rpc import RefusedError, Rpc
 from node.errors import ChainError
@@ -26,7 +27,7 @@ class Sender:
     def __init__(self, rpc: Rpc, key: Key, bump_seconds: float = BUMP_SECONDS) -> None:
         key.check_chain(rpc.is_development)
         self.rpc, self.address = rpc, key.address
-        self._account = key.account()
+        self._key = key.private_key
         self._bump_seconds = bump_seconds
         self._turn = asyncio.Lock()
         self._pushing: set[asyncio.Task[Any]] = set()
@@ -71,7 +72,7 @@ class Sender:
         nonce, fees = await asyncio.gather(self._mined(), self.market_fees())
         hashes: list[str] = []
         while True:
-            signed = self._account.sign_transaction({**fields, **fees, "nonce": nonce})
+            signed = Account.sign_transaction({**fields, **fees, "nonce": nonce}, self._key)
             if signed.hash.to_0x_hex() not in hashes:
                 hashes.append(signed.hash.to_0x_hex())
             await self._broadcast(signed.raw_transaction.to_0x_hex(), first=len(hashes) == 1)

@@ -134,7 +134,8 @@ class Objective:
 def is_narrow(counts: Rows, classes: int) -> bool:
     """Whether a member has few of the classes, and about as many samples of each."""
     held = counts[counts > 0]
-    return 0 < len(held) <= min(FEW_CLASSES, classes / 3) and held.max() <= EVEN_RATIO * held.min()
+    is_few = 0 < len(held) <= min(FEW_CLASSES, classes / 3)
+    return is_few and bool(held.max() <= EVEN_RATIO * held.min())
 
 
 def guess_of(logits: Any, target: Any) -> torch.Tensor | None:

@@ -40,7 +40,7 @@ class TensorSpec(BaseModel):
         return bfloat16() if self.dtype == "bfloat16" else np.dtype(self.dtype)
 
     @property
-    def limits(self) -> "np.finfo[Any]":
+    def limits(self) -> np.finfo[Any]:
         if self.dtype != "bfloat16":
             return np.finfo(self.dtype)
         import ml_dtypes
@@ -51,7 +51,7 @@ class TensorSpec(BaseModel):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def retyped(self, dtype: DtypeName) -> "TensorSpec":
+    def retyped(self, dtype: DtypeName) -> TensorSpec:
         return self.model_copy(update={"dtype": dtype})
 
 

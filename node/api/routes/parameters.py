@@ -1,7 +1,7 @@
 """What routes take from a request: the site, the caller's standing, a page and a span of rounds."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -9,8 +9,6 @@ from pydantic import BaseModel
 
 from node.api.site import Site
 from node.api.views.common import ADDRESS, ALL_ROUNDS
-
-T = TypeVar("T")
 
 MAX_PAGE = 1024
 LAST_ROUND = ALL_ROUNDS[-1]
@@ -61,7 +59,7 @@ class Pager:
         self._url, self._headers = request.url, response.headers
         self._limit, self._offset = limit, offset
 
-    def __call__(self, items: Sequence[T]) -> Sequence[T]:
+    def __call__[T](self, items: Sequence[T]) -> Sequence[T]:
         end = self._offset + self._limit
         self._headers["X-Total-Count"] = str(len(items))
         if end < len(items):

@@ -28,7 +28,7 @@ class Whitening(NamedTuple):
     """Random columns whose covariance is `inverse`."""
 
     @classmethod
-    def of(cls, inputs: Array) -> "Whitening":
+    def of(cls, inputs: Array) -> Whitening:
         size = inputs.shape[1]
         moments = (inputs.T @ inputs).astype(np.float64)
         moments = moments / (moments.trace() / size or 1.0) + RIDGE * np.eye(size)

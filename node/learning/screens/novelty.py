@@ -95,7 +95,7 @@ def _take_out(known: Array, even: Array, rows: Array) -> Array:
 def _norms(rows: Array) -> Array:
     """With 1 for a row of zeros."""
     norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return np.where(norms > 0, norms, 1)
+    return np.asarray(np.where(norms > 0, norms, 1))
 
 
 def _unit(rows: Array) -> Array:

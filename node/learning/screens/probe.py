@@ -56,7 +56,7 @@ class Probe:
                 gradient = network.gradient()
                 rows.append(sketch(gradient))
                 total = total + gradient.get(name, 0)
-        if not np.isfinite(rows).all():
+        if not np.isfinite(np.array(rows)).all():
             return None
         if not seen:
             return Reading(np.array(rows), None)

@@ -89,7 +89,7 @@ class Table(BaseModel):
     def outputs(self) -> int:
         return 1 if isinstance(self.label, Number) else len(self.label.values)
 
-    def dataset(self, path: str | Path) -> "TensorDataset":
+    def dataset(self, path: str | Path) -> TensorDataset:
         """The file's labelled rows."""
         import torch
         from torch.utils.data import TensorDataset
@@ -115,12 +115,12 @@ class Table(BaseModel):
         found = ", ".join(c.name for c in self.columns if isinstance(c, Category)) or "none"
         raise DataError(f"{name!r} is not among the task's category columns ({found})")
 
-    def groups(self, inputs: "torch.Tensor", name: str) -> "torch.Tensor":
+    def groups(self, inputs: torch.Tensor, name: str) -> torch.Tensor:
         """Each row's position among that column's categories, or −1 where its cell was empty."""
         hot = inputs[:, self.group_place(name)]
         return hot.argmax(1).where(hot.any(1), -1)
 
-    def predict(self, model: "torch.nn.Module", path: str | Path) -> list[str] | list[float]:
+    def predict(self, model: torch.nn.Module, path: str | Path) -> list[str] | list[float]:
         """A class, or a number in the label's own unit, for each row. The label may be absent."""
         import torch
 

@@ -1,0 +1,1 @@
+"""Who a member is: its key, its signatures and its invite."""
