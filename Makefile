@@ -25,6 +25,7 @@ lint-python: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/python -m node.chain.compile --check
 
 lint-solidity: $(NPM_PACKAGES)

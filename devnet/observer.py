@@ -7,19 +7,19 @@ from typing import Protocol
 
 from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
-from devnet.worker import Absent, News, Traffic
-from node.chain.follower import Follower
+from devnet.workers.worker import Absent, News, Traffic
+from fedledger.errors import FedledgerError
+from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.chain.records import Phase, Round
-from node.concurrency import at_most
-from node.home import Home
-from node.learning.data import Samples
-from node.learning.network import Network
-from node.learning.objective import Objective
-from node.learning.schema import Tensors
-from node.observations import Measure, Observations, flows_of
-from node.vault import Vault
-from p2p.errors import FedledgerError
+from node.learning.data.samples import Samples
+from node.learning.model.network import Network
+from node.learning.model.schema import Tensors
+from node.learning.training.objective import Objective
+from node.storage.blob_store import BlobStore
+from node.storage.home import Home
+from node.storage.observations import Measure, Observations, flows_of
+from node.system.concurrency import at_most
 
 MAX_VOID_ATTEMPTS = 20
 
@@ -32,10 +32,10 @@ class Progress(Protocol):
 
 class Observer:
     def __init__(
-        self, follower: Follower, home: Home, progress: Progress, paces: Sequence[Pace]
+        self, indexer: Indexer, home: Home, progress: Progress, paces: Sequence[Pace]
     ) -> None:
         self._paces = paces
-        self._follower, self._home, self._progress = follower, home, progress
+        self._indexer, self._home, self._progress = indexer, home, progress
         self._seen = Observations()
         self._traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
@@ -53,9 +53,9 @@ class Observer:
             raise FedledgerError(news.message)
 
     async def watch(self) -> None:
-        follower = self._follower
+        indexer = self._indexer
         while True:
-            ledger = follower.ledger
+            ledger = indexer.ledger
             while ledger.attempts and len(self._boundaries) <= len(ledger.settled):
                 self._boundaries.append(time.monotonic())
             last = ledger.settled[-1].attempt if ledger.settled else 0
@@ -66,42 +66,42 @@ class Observer:
                 )
             self._progress.waiting(ledger)
             self._news.set()
-            await at_most(0.5, follower.next_change())
+            await at_most(0.5, indexer.next_change())
 
     async def skip_idle_time(self) -> None:
         """Move the chain's clock past a deadline at which only absent peers are awaited."""
-        follower, skipped = self._follower, None
+        indexer, skipped = self._indexer, None
         while await self._news.wait():
             self._news.clear()
-            ledger = follower.ledger
+            ledger = indexer.ledger
             stage = (ledger.attempt, ledger.phase)
             gone = {one.address for one in self._absent if one[1:] in (stage, (None, None))}
             if ledger.due and {*ledger.addresses(ledger.due)} <= gone and stage != skipped:
                 skipped = stage
-                await follower.rpc(
-                    "evm_increaseTime", max(int(ledger.deadline - follower.now()), 0) + 3
+                await indexer.client.request(
+                    "evm_increaseTime", max(int(ledger.deadline - indexer.now()), 0) + 3
                 )
-                await follower.rpc("evm_mine")
+                await indexer.client.request("evm_mine")
 
-    async def measure(self, vault: Vault, network: Network, test: list[Samples]) -> None:
+    async def measure(self, blobs: BlobStore, network: Network, test: list[Samples]) -> None:
         """Returns when the federation has ended and every round is measured."""
-        follower, objective = self._follower, Objective(network)
+        indexer, objective = self._indexer, Objective(network)
 
         def evaluate(tensors: Tensors) -> tuple[float | None, float | None]:
             network.write(tensors)
             with network.task.running("evaluation"):
-                return objective.evaluate(test, vault.charter.settings.eval_batch_size)
+                return objective.evaluate(test, blobs.charter.settings.eval_batch_size)
 
         while True:
-            ledger = follower.ledger
+            ledger = indexer.ledger
             if len(self.results) == len(ledger.settled):
                 if ledger.phase is Phase.ENDED:
                     return
-                await follower.next_change()
+                await indexer.next_change()
                 continue
             round_ = ledger.settled[len(self.results)]
             record = ledger.models[round_.number]
-            model = await vault.read_model(vault.stored, record)
+            model = await blobs.read_model(record)
             loss, metric = await asyncio.to_thread(evaluate, model.tensors)
             result = RoundResult(
                 round=round_.number,
@@ -124,14 +124,14 @@ class Observer:
             self._progress.settled(result)
 
     async def _gas(self, round_: Round) -> int:
-        ledger = self._follower.ledger
+        ledger = self._indexer.ledger
         opened = (
             ledger.settled[round_.number - 2].closed if round_.number > 1 else None
         ) or ledger.attempts[0].opened
         closed = round_.closed or opened
         total = 0
         for block in range(opened.block, closed.block + 1):
-            receipts = await self._follower.rpc("eth_getBlockReceipts", hex(block))
+            receipts = await self._indexer.client.request("eth_getBlockReceipts", hex(block))
             total += sum(
                 int(receipt["gasUsed"], 16)
                 for position, receipt in enumerate(receipts)

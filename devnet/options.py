@@ -7,11 +7,11 @@ from pathlib import Path
 
 from devnet.misbehave import Behaviour, assign
 from devnet.partition import Partition
-from node.choices import split
+from node.config.choices import split
+from node.config.settings import Settings, load_settings
 from node.errors import ConfigError
-from node.keys import Key
-from node.learning.task import find_task
-from node.settings import Settings, load_settings
+from node.identity.keys import Key
+from node.learning.tasks.loader import find_task
 
 DEFAULT_PEERS = 8
 PERSONAL_METHODS = {"fedrep", "fedbn", "ditto"}

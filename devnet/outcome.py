@@ -7,34 +7,33 @@ from statistics import fmean, pstdev
 import numpy as np
 import torch
 
-from devnet.cast import Cast
+from devnet.peer_specs import PeerSpecs
 from devnet.report import Fairness
-from devnet.worker import journal_folder
+from devnet.workers.worker import journal_folder
 from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
 from node.chain.ledger import Ledger
-from node.charter import Charter
 from node.errors import TaskError
-from node.home import Home
-from node.journal import LOCKER
-from node.learning.data import Samples
-from node.learning.feed import feed
-from node.learning.learner import Learner
-from node.learning.network import Network
-from node.learning.objective import Objective, guess_of
-from node.learning.schema import Tensors
-from node.personal import write_personal
+from node.export.personal import write_personal
+from node.learning.data.samples import Samples
+from node.learning.model.network import Network
+from node.learning.model.schema import Tensors
+from node.learning.training.learner import Learner
+from node.learning.training.objective import Objective, guess_of
+from node.storage.charter import Charter
+from node.storage.home import Home
+from node.storage.journal import STATE_FILE
 
 
 def accuracies(
-    cast: Cast, network: Network, charter: Charter, home: Home, final: Tensors
+    specs: PeerSpecs, network: Network, charter: Charter, home: Home, final: Tensors
 ) -> list[float | None]:
     """Each peer's, on its hold-out. A peer's personal model is used, and saved, if it has one."""
     found = []
-    for role in cast.roles:
-        learner = Learner(network, cast.settings, role.holdings)
-        locker = journal_folder(home.folder, role.name) / LOCKER
-        path = home.folder / "personal" / f"{role.name}.safetensors"
-        own, accuracy = write_personal(network, charter, final, locker, path), None
+    for peer in specs.peers:
+        learner = Learner(network, specs.settings, peer.local_data)
+        state_file = journal_folder(home.folder, peer.name) / STATE_FILE
+        path = home.folder / "personal" / f"{peer.name}.safetensors"
+        own, accuracy = write_personal(network, charter, final, state_file, path), None
         with suppress(TaskError):  # A metric such as AUC can fail on a small hold-out.
             accuracy = learner.measure(own)[1]
         found.append(accuracy)
@@ -42,7 +41,9 @@ def accuracies(
     return found
 
 
-def fairness(ledger: Ledger, by_peer: list[float | None], cast: Cast, network: Network) -> Fairness:
+def fairness(
+    ledger: Ledger, by_peer: list[float | None], specs: PeerSpecs, network: Network
+) -> Fairness:
     known, points = [one for one in by_peer if one is not None], Counter[int]()
     for round_ in ledger.settled:
         points.update({verdict.member: verdict.shared for verdict in round_.verdicts})
@@ -53,7 +54,7 @@ def fairness(ledger: Ledger, by_peer: list[float | None], cast: Cast, network: N
         worst_decile=worst_decile(known) if known else None,
         selection=jain([member.submitted for member in members]),
         pay_correlation=correlation([m.rewards for m in members], [points[m.id] for m in members]),
-        equal_opportunity=_opportunity(network, cast.test, cast.settings.eval_batch_size),
+        equal_opportunity=_opportunity(network, specs.test, specs.settings.eval_batch_size),
     )
 
 
@@ -64,7 +65,7 @@ def _opportunity(network: Network, test: list[Samples], size: int) -> list[float
     objective, rows = Objective(network), []
     network.module.eval()
     with network.task.running("groups()"):
-        for batch, _ in (chunk for samples in test for chunk in feed(network, samples, size)):
+        for batch, _ in (chunk for samples in test for chunk in samples.chunks(size)):
             output, target = objective.predict(batch)
             if (guess := guess_of(getattr(output, "logits", output), target)) is None:
                 return None

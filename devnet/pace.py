@@ -9,10 +9,10 @@ import numpy as np
 from devnet.options import Options
 from node.chain.ledger import Ledger
 from node.chain.records import Phase, Round
-from node.conduct import Conduct
-from node.duties import Action
-from node.peer import Endpoint, Peer
-from node.settings import Settings
+from node.config.settings import Settings
+from node.round.duties import Action
+from node.round.handler import RoundHandler
+from node.round.peer import Endpoint, Peer
 
 SAMPLES_A_SECOND = 100
 """Of the fastest peer."""
@@ -60,12 +60,12 @@ def simulated_seconds(ledger: Ledger, settled: Round, paces: Sequence[Pace]) -> 
 class PacedPeer(Peer):
     def __init__(
         self,
-        conduct: Conduct,
+        handler: RoundHandler,
         endpoint: Endpoint,
         pace: Pace,
         walk_out: Callable[[str, int, Phase], None],
     ) -> None:
-        super().__init__(conduct, endpoint)
+        super().__init__(handler, endpoint)
         self._pace, self._walk_out = pace, walk_out
 
     async def perform(self, action: Action) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from multiprocessing.connection import Connection
 from typing import Any
 
-from p2p.errors import FedledgerError
+from fedledger.errors import FedledgerError
 
 
 async def messages(pipe: Connection, sender: str) -> AsyncIterator[Any]:

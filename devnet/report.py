@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from node.api.views import PeerView
+from node.views import PeerView
 
 
 class RoundResult(BaseModel):

@@ -9,15 +9,15 @@ os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")
 
 if TYPE_CHECKING:
     from fedledger.auditing import audit_archive
+    from fedledger.errors import FedledgerError
     from fedledger.federation import Federation
     from fedledger.member import check_node, run_node
-    from fedledger.rehearsal import run_devnet
     from fedledger.scaffold import init_task
-    from fedledger.sweeping import run_sweep
-    from node.config import NodeConfig
-    from node.keys import Key
+    from fedledger.simulation import run_devnet
+    from fedledger.sweep.runner import run_sweep
+    from node.identity.keys import Key
     from node.learning.table.table import Table
-    from p2p.errors import FedledgerError
+    from node.runtime.startup import NodeConfig
 
 __all__ = [
     "Federation",
@@ -35,16 +35,16 @@ __all__ = [
 
 _HOMES = {
     "Federation": "fedledger.federation",
-    "FedledgerError": "p2p.errors",
-    "Key": "node.keys",
-    "NodeConfig": "node.config",
+    "FedledgerError": "fedledger.errors",
+    "Key": "node.identity.keys",
+    "NodeConfig": "node.runtime.startup",
     "Table": "node.learning.table.table",
     "audit_archive": "fedledger.auditing",
     "check_node": "fedledger.member",
     "init_task": "fedledger.scaffold",
-    "run_devnet": "fedledger.rehearsal",
+    "run_devnet": "fedledger.simulation",
     "run_node": "fedledger.member",
-    "run_sweep": "fedledger.sweeping",
+    "run_sweep": "fedledger.sweep.runner",
 }
 
 

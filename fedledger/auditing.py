@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fedledger.blocking import wait_for
-from node.audit.auditor import Brief
+from node.audit.options import AuditOptions
 from node.audit.report import Report
 from node.errors import ConfigError
-from node.learning.task import find_task
+from node.learning.tasks.loader import find_task
 from p2p.manifest import KEY_BYTES
 
 Place = str | Path | None
@@ -33,14 +33,14 @@ def audit_archive(
             raise ConfigError(f"{key} is not a federation.key; for a keystore, give --invite too")
         key = Path(key).read_bytes()
 
-    async def run(brief: Brief) -> Report:
-        return await offline.audit_archive(Path(archive), brief, rpc)
+    async def run(options: AuditOptions) -> Report:
+        return await offline.audit_archive(Path(archive), options, rpc)
 
     return run_audit(run, key, model, task, data, scores, report)
 
 
 def run_audit(
-    run: Callable[[Brief], Coroutine[Any, Any, Report]],
+    run: Callable[[AuditOptions], Coroutine[Any, Any, Report]],
     key: bytes | None,
     model: Place,
     task: Place,
@@ -53,7 +53,7 @@ def run_audit(
     if page is not None:
         check_page_path(Path(page))
     folder = None if task is None else find_task(task)
-    report = wait_for(run(Brief(key, _path(model), folder, _path(data), scores)))
+    report = wait_for(run(AuditOptions(key, _path(model), folder, _path(data), scores)))
     if page is not None:
         write_page(report, Path(page))
     return report

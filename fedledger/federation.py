@@ -12,28 +12,30 @@ from typing import TYPE_CHECKING, Self
 
 from fedledger.auditing import run_audit
 from fedledger.blocking import wait_for
-from node import accounts
-from node.api import views
-from node.audit.auditor import Brief, audit
+from node import views
+from node.audit.auditor import audit
+from node.audit.options import AuditOptions
 from node.audit.report import Report
-from node.chain.follower import Follower
+from node.chain.client import Client
+from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
-from node.chain.rpc import Rpc
+from node.chain.locator import Locator
 from node.chain.sender import Sender
-from node.charter import Charter
+from node.config.settings import load_settings
 from node.errors import ConfigError, RevertedError
-from node.export import export_model
-from node.home import Home, Locator
-from node.invite import Invite
-from node.keys import Key, read_card
-from node.learning.task import Task, built_in_task, find_task
-from node.settings import load_settings
-from node.vault import Vault
+from node.export.model import export_model
+from node.identity.keys import Key, read_card
+from node.learning.tasks.loader import Task, built_in_task, find_task
+from node.lifecycle import accounts
+from node.lifecycle.invite import Invite
+from node.storage.blob_store import BlobStore
+from node.storage.charter import Charter
+from node.storage.home import Home
 from p2p.store import BlockStore
 
 if TYPE_CHECKING:
-    from node.api.site import Site
-    from node.contributions import Contribution
+    from node.api.state import ServerState
+    from node.audit.contributions import Contribution
 
 
 PUBLIC_CONFIRMATIONS = 2
@@ -83,9 +85,9 @@ class Federation:
         confirmations: int | None = None,
     ) -> Self:
         """Deploy and fund a federation, and a token for it unless one is given."""
-        from node.founding import Draft
-        from node.learning.data import load_shared, with_class_shares
-        from node.learning.network import Network
+        from node.learning.data.samples import load_shared, with_class_shares
+        from node.learning.model.network import Network
+        from node.lifecycle.founding import Draft
 
         folder = find_task(task)
         chosen = load_settings(folder, settings or {})
@@ -94,7 +96,7 @@ class Federation:
             chosen = with_class_shares(chosen, [shared])
 
         async def deploy() -> Self:
-            async with Rpc(rpc) as node:
+            async with Client(rpc) as node:
                 owner, home = Sender(node, key), Home.create(Path(dir))
                 try:
                     draft = Draft.prepare(home, home.store(ipfs), network, chosen)
@@ -107,7 +109,7 @@ class Federation:
                 saved = locator.amended(rpc=rpc, ipfs=ipfs, confirmations=depth)
                 home.save_locator(saved.amended(confirmations=confirmations))
                 try:
-                    await accounts.fund_budget(await Follower.start(node, locator), owner)
+                    await accounts.fund_budget(await Indexer.start(node, locator), owner)
                 except RevertedError:
                     home.discard()
                     raise
@@ -155,9 +157,9 @@ class Federation:
     ) -> Report:
         """Recomputing scores runs the task's code, so a task that is not built in must be named."""
 
-        async def run(brief: Brief) -> Report:
-            async with self.follow() as follower:
-                return await audit(follower, self._store(), brief)
+        async def run(options: AuditOptions) -> Report:
+            async with self.follow() as indexer:
+                return await audit(indexer, self._store(), options)
 
         return run_audit(run, self.key(), model, task, data, scores, report)
 
@@ -165,26 +167,26 @@ class Federation:
         self, *measures: str, task: str | Path | None = None, data: str | Path | None = None
     ) -> list[Contribution]:
         """By each of the `measures`. It runs the task's code, so name one that is not built in."""
-        from node.contributions import contributions
+        from node.audit.contributions import contributions
 
         ledger, store = self._read(lambda ledger: ledger), self._store()
         if self.key() is None:
             raise ConfigError("updates are encrypted; give the --key that the invite is for")
-        vault = Vault(store.get(ledger.charter), self.key(), store)
-        if not (folder := find_task(task) if task else built_in_task(vault.charter.files)):
+        blobs = BlobStore(store.get(ledger.charter), self.key(), store)
+        if not (folder := find_task(task) if task else built_in_task(blobs.charter.files)):
             raise ConfigError("this runs the task's code, so read it and give it as --task")
         path = None if data is None else Path(data)
-        return wait_for(contributions(ledger, vault, folder, path, measures))
+        return wait_for(contributions(ledger, blobs, folder, path, measures))
 
     def archive(self, out: str | Path, task: str | Path | None = None) -> str:
         """Write all evidence, and no key, to one file. Returns the hash of its last block."""
         from node.archive.writer import write_archive
 
         async def run() -> str:
-            async with self.follow() as follower:
+            async with self.follow() as indexer:
                 store = self._store()
-                folder = find_task(task) if task else self._kept_task(follower.ledger, store)
-                return (await write_archive(follower, store, folder, Path(out))).head_hash
+                folder = find_task(task) if task else self._kept_task(indexer.ledger, store)
+                return (await write_archive(indexer, store, folder, Path(out))).head_hash
 
         return wait_for(run())
 
@@ -217,14 +219,14 @@ class Federation:
         address, _ = read_card(card)
 
         async def run() -> None:
-            async with self.follow(writable=True) as follower:
-                invite = self._invite(follower.ledger, card, Path(out))
-                owner = Sender(follower.rpc, key)
-                await accounts.fund_budget(follower, owner)
-                await accounts.admit(follower, owner, address, name, weight)
+            async with self.follow(writable=True) as indexer:
+                invite = self._invite(indexer.ledger, card, Path(out))
+                owner = Sender(indexer.client, key)
+                await accounts.fund_budget(indexer, owner)
+                await accounts.admit(indexer, owner, address, name, weight)
                 invite.write(Path(out))
                 if fund is not None:
-                    await accounts.fund(follower, owner, address, fund)
+                    await accounts.fund(indexer, owner, address, fund)
 
         wait_for(run())
         return address
@@ -239,8 +241,8 @@ class Federation:
         """Collect rewards and, for the owner after the end, the unspent budget."""
 
         async def run() -> int:
-            async with self.follow(writable=True) as follower:
-                return await accounts.claim(follower, Sender(follower.rpc, key))
+            async with self.follow(writable=True) as indexer:
+                return await accounts.claim(indexer, Sender(indexer.client, key))
 
         return wait_for(run())
 
@@ -248,13 +250,13 @@ class Federation:
         """Take the stake back. Rewards stay claimable."""
 
         async def run() -> int:
-            async with self.follow(writable=True) as follower:
-                return await accounts.leave(follower, Sender(follower.rpc, key))
+            async with self.follow(writable=True) as indexer:
+                return await accounts.leave(indexer, Sender(indexer.client, key))
 
         return wait_for(run())
 
     @asynccontextmanager
-    async def follow(self, writable: bool = False) -> AsyncIterator[Follower]:
+    async def follow(self, writable: bool = False) -> AsyncIterator[Indexer]:
         """For fedledger's own commands; not part of the stable API."""
         async with AsyncExitStack() as stack:
             if self._locator.rpc is None and self._home.exists:
@@ -264,19 +266,19 @@ class Federation:
                 url = await stack.enter_async_context(chain)
             else:
                 url = self._locator.require_rpc()
-            rpc = await stack.enter_async_context(Rpc(url))
-            yield await Follower.start(rpc, self._locator.amended(confirmations=0))
+            client = await stack.enter_async_context(Client(url))
+            yield await Indexer.start(client, self._locator.amended(confirmations=0))
 
-    def site(self, follower: Follower) -> Site:
+    def site(self, indexer: Indexer) -> ServerState:
         """For fedledger's own commands, too."""
-        from node.api.site import Site
+        from node.api.state import ServerState
 
-        return Site(follower, self._home, self._store)
+        return ServerState(indexer, self._home, self._store)
 
     def _read[T](self, view: Callable[[Ledger], T]) -> T:
         async def run() -> T:
-            async with self.follow() as follower:
-                return view(follower.ledger)
+            async with self.follow() as indexer:
+                return view(indexer.ledger)
 
         return wait_for(run())
 

@@ -6,11 +6,11 @@ import signal
 import threading
 
 from fedledger.blocking import wait_for
-from node.benefit import Benefit
-from node.config import NodeConfig
-from node.keys import Key
-from node.preflight import Check
-from node.service import Node
+from node.identity.keys import Key
+from node.runtime.benefit import Benefit
+from node.runtime.preflight import Check
+from node.runtime.service import Node
+from node.runtime.startup import NodeConfig
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from node.config.settings import FILE_NAME, shares_of
 from node.errors import ConfigError
 from node.learning.table.infer import Inference, infer_table
-from node.settings import FILE_NAME, shares_of
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -1,4 +1,4 @@
-"""When a seat has grounds to appeal."""
+"""When a validator has grounds to appeal."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,11 @@ from incentives.scores import FULL, Score
 from incentives.settlement import Verdict
 
 TOLERANCE = 0.02
-"""Of a round's points: as far as honest seats' shared scores may differ through rounding."""
+"""Of a round's points: as far as honest validators' shared scores may differ through rounding."""
 
 
 def is_outvoted(own: Sequence[Score | None], verdicts: Sequence[Verdict]) -> bool:
-    """Every honest seat gets the same shared scores, so medians that differ are not honest."""
+    """Every honest validator gets the same shared scores, so medians that differ are not honest."""
     pairs = list(zip(own, verdicts, strict=True))
     if any((score is not None) != verdict.valid for score, verdict in pairs):
         return True

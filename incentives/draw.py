@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
 
-MAX_APPEAL_SEATS = 31
+MAX_APPEAL_COMMITTEE = 31
 JUDGING_WORK = 6000
-"""The most that updates × (seats + 4) may be, for judging to fit in one transaction."""
+"""The most that updates × (validators + 4) may be, for judging to fit in one transaction."""
 APPEAL_WORK = 4400
 
 
-def appeal_seats(eligible: int, updates: int) -> int:
-    return min(eligible, MAX_APPEAL_SEATS, APPEAL_WORK // max(updates, 1) - 4)
+def appeal_committee_size(eligible: int, updates: int) -> int:
+    return min(eligible, MAX_APPEAL_COMMITTEE, APPEAL_WORK // max(updates, 1) - 4)
 
 
 def draw_trainers(eligible: Iterable[int], count: int, random: Callable[[int], int]) -> set[int]:
@@ -26,7 +26,7 @@ def draw_trainers(eligible: Iterable[int], count: int, random: Callable[[int], i
 
 
 def draw_committee(weights: Mapping[int, int], randoms: Iterable[int]) -> list[int]:
-    """One seat for each random number, by weight and without replacement."""
+    """One validator for each random number, by weight and without replacement."""
     left = sorted(weights)
     drawn = []
     for random in randoms:

@@ -23,7 +23,7 @@ class Score(NamedTuple):
 
 
 class Refusal(IntEnum):
-    """Why a seat would not score a well-formed update."""
+    """Why a validator would not score a well-formed update."""
 
     STALE = 1
     TWIN = 2

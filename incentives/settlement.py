@@ -57,14 +57,14 @@ class Working(NamedTuple):
 
 
 def median_scores(
-    authors: Sequence[int], sheets: Mapping[int, Sequence[Score | None]], seats: int
+    authors: Sequence[int], sheets: Mapping[int, Sequence[Score | None]], validators: int
 ) -> dict[int, Score | None]:
-    """Each author's medians, or None unless a majority of seats got its update."""
+    """Each author's medians, or None unless a majority of validators got its update."""
     medians: dict[int, Score | None] = {}
     for index, author in enumerate(authors):
         given = {by: score for by, sheet in sheets.items() if (score := sheet[index]) is not None}
         others = [score for by, score in given.items() if by != author]
-        valid = 2 * len(given) > seats and others
+        valid = 2 * len(given) > validators and others
         medians[author] = Score(*map(_middle, zip(*others, strict=True))) if valid else None
     return medians
 

@@ -1,6 +1,6 @@
 """What can go wrong for a peer."""
 
-from p2p.errors import FedledgerError
+from fedledger.errors import FedledgerError
 
 
 class ConfigError(FedledgerError):
@@ -25,6 +25,10 @@ class ChainError(FedledgerError):
 
 class UnreachableError(ChainError):
     """The RPC endpoint did not answer; asking again later may work."""
+
+
+class RefusedError(ChainError):
+    """The chain's node answered a request with an error."""
 
 
 class RevertedError(ChainError):

@@ -1,8 +1,6 @@
-"""The root of every fedledger error, and the errors of blocks."""
+"""What can go wrong with blocks and with what peers send."""
 
-
-class FedledgerError(Exception):
-    """Something that the user can act on; the message says what happened and what to do."""
+from fedledger.errors import FedledgerError
 
 
 class MalformedError(FedledgerError):

@@ -111,7 +111,7 @@ class Mesh:
                 await web.SockSite(runner, listener, ssl_context=tls).start()
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._report_links())
-                await self._steer(group)
+                await self._manage_dialling(group)
         finally:
             self._gossip.members = ()
             self.visits.thin_out(0)
@@ -119,7 +119,7 @@ class Mesh:
                 link.close()
             await runner.cleanup()
 
-    async def _steer(self, group: asyncio.TaskGroup) -> None:
+    async def _manage_dialling(self, group: asyncio.TaskGroup) -> None:
         diallers: dict[tuple[str, str], asyncio.Task[None]] = {}
         while await self._review.wait():
             self._review.clear()

@@ -8,7 +8,7 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from p2p.cid import MAX_BLOCK_BYTES, Cid
+from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.gossip import Gossip
 from p2p.link import Identity
@@ -21,10 +21,6 @@ PARALLEL_PULLS = 16
 RELAY_CACHE_BYTES = 8 << 20
 STORED_SECONDS = 0.25
 """How long a block that is in the store anyway stays in that cache, for others who ask at once."""
-
-# Once glibc has freed this much, it reuses blocks' memory instead of mapping it anew for each,
-# which would take a third of the time of moving them.
-bytes(PARALLEL_PULLS * MAX_BLOCK_BYTES)
 
 Holders = Callable[[], Iterable[str]]
 Keep = Callable[[bytes], Awaitable[None]]

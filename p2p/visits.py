@@ -1,6 +1,6 @@
 """Links to members who are not neighbours, for blobs that only a few members want.
 
-Relaying every update to a seat would make hubs of that seat's neighbours.
+Relaying every update to a validator would make hubs of that validator's neighbours.
 """
 
 import asyncio

@@ -11,14 +11,14 @@ from eth_utils import to_checksum_address
 from incentives.scores import Score, encode_scores
 from incentives.settlement import VERSION, Standing, settle
 from node.api.app import serve
-from node.api.site import Site
+from node.api.state import ServerState
 from node.chain.ledger import Ledger
 from node.chain.records import Event, Phase
-from node.charter import contract_rules
-from node.concurrency import race
-from node.home import Home
-from node.ports import LOOPBACK, listen, url_of
-from node.settings import Settings
+from node.config.settings import Settings
+from node.storage.charter import contract_rules
+from node.storage.home import Home
+from node.system.concurrency import race
+from node.system.ports import LOOPBACK, listen, url_of
 
 
 def crowded_ledger(names, rounds):
@@ -56,9 +56,14 @@ def crowded_ledger(names, rounds):
             m.id: Standing(m.weight, m.reputation, m.debt, m.rewards) for m in ledger.members
         }
         workings, attested = settle(scores, standings, rules["roundReward"], False), model()
-        for seat in everyone[:5]:
-            emit("Revealed", member=seat, scores=encode_scores([*scores.values()]), salt=bytes(32))
-            emit("Attested", member=seat, **attested)
+        for validator in everyone[:5]:
+            emit(
+                "Revealed",
+                member=validator,
+                scores=encode_scores([*scores.values()]),
+                salt=bytes(32),
+            )
+            emit("Attested", member=validator, **attested)
         emit("Judged", verdicts=[one.verdict._asdict() for one in workings])
         emit("Settled", payouts=[one.payout._asdict() for one in workings], **attested)
     return ledger
@@ -72,17 +77,20 @@ def serving_ledger(ledger, folder):
         return 18
 
     async def receipt(*_):
-        return {"gasUsed": "0x5208"}
+        return {"gasUsed": 21_000}
 
+    client = SimpleNamespace(eth=SimpleNamespace(get_transaction_receipt=receipt))
     chain = SimpleNamespace(
-        ledger=ledger, block=1, rpc=receipt, token=SimpleNamespace(read=decimals)
+        ledger=ledger, block=1, client=client, token=SimpleNamespace(read=decimals)
     )
     chain.block_hash = "0x1"
     chain.until = lambda _: asyncio.sleep(3600)
     done = threading.Event()
     with listen(LOOPBACK, 0) as listener:
         url = url_of(listener)
-        work = race(serve(Site(chain, Home(folder), None), listener), asyncio.to_thread(done.wait))
+        work = race(
+            serve(ServerState(chain, Home(folder), None), listener), asyncio.to_thread(done.wait)
+        )
         thread = threading.Thread(target=asyncio.run, args=(work,))
         thread.start()
         try:

@@ -41,14 +41,15 @@ def https_proxy(tunnels):
     return _serving(Handler)
 
 
-def rpc_provider(upstream, tamper):
-    """`tamper(call, answer)` returns the answer to give, or None for an HTTP 503."""
+def rpc_provider(upstream, tamper, refusal=200):
+    """`tamper(call, answer)` returns the answer to give, or None for an HTTP 503. Errors come with
+    the HTTP status `refusal`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             answer = tamper(call, requests.post(upstream, json=call).json())
-            self.send_response(503 if answer is None else 200)
+            self.send_response(503 if answer is None else refusal if "error" in answer else 200)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 

@@ -16,7 +16,7 @@ import pytest
 import requests
 from web3 import Web3
 
-from node.chain.abi import federation_abi, token_abi
+from node.chain.artifacts import FEDERATION, TOKEN, artifact
 
 ROOT = Path(__file__).parents[1]
 FEDLEDGER = str(Path(sys.executable).with_name("fedledger"))
@@ -146,8 +146,8 @@ def web3_at(url):
 
 def contracts(web3, federation, token):
     return (
-        web3.eth.contract(federation, abi=federation_abi().entries).functions,
-        web3.eth.contract(token, abi=token_abi().entries).functions,
+        web3.eth.contract(federation, abi=artifact(FEDERATION).abi).functions,
+        web3.eth.contract(token, abi=artifact(TOKEN).abi).functions,
     )
 
 

@@ -10,11 +10,17 @@ import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from node.choices import AGGREGATORS
-from node.learning import codec
-from node.learning.aggregate import Recipe, aggregate, check_moments, check_step, first_model
-from node.learning.codec import Model, State, Update, decode_update, encode_update
-from node.learning.schema import Schema, TensorSpec
+from node.config.choices import AGGREGATORS
+from node.learning.aggregation.aggregate import (
+    AggregationRule,
+    aggregate,
+    check_moments,
+    check_step,
+    first_model,
+)
+from node.learning.model import codec
+from node.learning.model.codec import Model, State, Update, decode_update, encode_update
+from node.learning.model.schema import Schema, TensorSpec
 from p2p.errors import MalformedError
 from support import ROOT
 
@@ -23,7 +29,7 @@ def schema_of(*specs):
     return Schema(tensors=[TensorSpec(name=n, dtype=d, shape=s, role=r) for n, d, s, r in specs])
 
 
-CHOICES = [AGGREGATORS.check(name) for name in AGGREGATORS.strengths]
+CHOICES = [AGGREGATORS.check(name) for name in AGGREGATORS.defaults]
 PAIR = schema_of(("w", "float32", (2,), "parameter"))
 MIXED = schema_of(
     ("a", "float32", (70_000,), "parameter"),
@@ -65,7 +71,7 @@ def test_the_worked_example_of_the_docs():
         Model({"w": np.array([1, 1], np.float32)}, 8.0, 2.0), {"w": np.array([2, 0], np.float32)}
     )
     updates = [pair_update(1.0, 3, 4), pair_update(0.5, 0, 2), pair_update(2.0, -10, 0)]
-    model, momentum, *_ = aggregate(PAIR, base, updates, [2, 1, 1], Recipe(0.5))
+    model, momentum, *_ = aggregate(PAIR, base, updates, [2, 1, 1], AggregationRule(0.5))
     assert momentum["w"].tolist() == [1.25, 2.25]
     assert model.tensors["w"].tolist() == [1.875, 4.375]
     assert (model.ceiling, model.speed) == (10.0, 6.0)
@@ -74,14 +80,14 @@ def test_the_worked_example_of_the_docs():
 def test_golden_vector_over_two_rounds_and_every_kind_of_tensor():
     state, updates = mixed_round(5)
     for _ in range(2):
-        state = aggregate(MIXED, state, updates, [3, 1, 4, 1, 5], Recipe(0.6))
+        state = aggregate(MIXED, state, updates, [3, 1, 4, 1, 5], AggregationRule(0.6))
     assert fingerprint(state) == "db687bb2b8a4cdbe5c4be6bdc6dd7f4292e87186d16be1a702b09ae1ba8e0a08"
 
 
 def test_the_documented_steps_in_plain_python_give_the_same_bits():
     state, updates = mixed_round(3)
     weights, beta = [5, 2, 4], 0.6
-    base, momentum, *_ = state = aggregate(MIXED, state, updates, weights, Recipe(beta))
+    base, momentum, *_ = state = aggregate(MIXED, state, updates, weights, AggregationRule(beta))
     rows = [{name: own.ravel().tolist() for name, own in u.levels.items()} for u in updates]
     norms = [
         math.sqrt(math.fsum(s * s * sum(n * n for n in row[t]) for t, s in u.scales.items()))
@@ -100,7 +106,7 @@ def test_the_documented_steps_in_plain_python_give_the_same_bits():
     ):
         mean = sum(int(2**k * ci) * row["a"][at] for ci, row in zip(c, rows, strict=True)) / 2**k
         expected.append(theta + ((v * beta + mean) * beta + mean))
-    model, *_ = aggregate(MIXED, state, updates, weights, Recipe(beta))
+    model, *_ = aggregate(MIXED, state, updates, weights, AggregationRule(beta))
     assert model.tensors["a"].tobytes() == struct.pack("<70000f", *expected)
 
 
@@ -115,7 +121,7 @@ def test_the_bits_depend_on_neither_order_nor_threads(aggregator):
                 state,
                 [updates[n] for n in order],
                 [n + 1 for n in order],
-                Recipe(0.6, aggregator, True, 0.3, losses=[n / 3 for n in order]),
+                AggregationRule(0.6, aggregator, True, 0.3, losses=[n / 3 for n in order]),
             )
         prints.add(fingerprint(result))
     assert len(prints) == 1
@@ -129,7 +135,7 @@ entries = st.tuples(st.floats(2.0**-30, 2.0**10, width=32), levels, levels, st.i
 def test_the_step_is_the_clipped_mean_and_passes_the_peers_check(rows):
     base = State(Model({"w": np.zeros(2, np.float32)}, 50.0, 0.0), {"w": np.zeros(2, np.float32)})
     updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
-    model, momentum, *_ = aggregate(PAIR, base, updates, weights, Recipe(0.0))
+    model, momentum, *_ = aggregate(PAIR, base, updates, weights, AggregationRule(0.0))
     moving = [(s * math.hypot(x, y), s * x, w) for s, x, y, w in rows if x or y]
     total = sum(w for *_, w in moving)
     halves = [n for n, *_ in moving if 2 * sum(w for m, _, w in moving if m <= n) >= total]
@@ -148,13 +154,15 @@ def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, h
     state = first_model(PAIR, {"w": np.zeros(2, np.float32)})
     updates, weights = [pair_update(*row[:3]) for row in rows], [row[3] for row in rows]
     for _ in range(2):
-        after = aggregate(PAIR, state, updates, weights, Recipe(0.6, aggregator, clip, hostile))
+        after = aggregate(
+            PAIR, state, updates, weights, AggregationRule(0.6, aggregator, clip, hostile)
+        )
         check_step(PAIR, state.model, after.model, 0.6)
         check_moments(after)
         state = after
 
 
-@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.strengths.keys() - {"cosine", "q-ffl"}))
+@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.defaults.keys() - {"cosine", "q-ffl"}))
 def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
     stored = json.loads((ROOT / "tests" / "stored" / "aggregates.json").read_text())
     schema = schema_of(("w", "float32", (len(stored["previous"]),), "parameter"))
@@ -163,7 +171,9 @@ def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
     updates = [codec.difference(schema, zero, {"w": np.array(row)}) for row in stored["updates"]]
     weighted = aggregator in ("mean", "multi-krum")  # ByzFL takes no weights.
     weights = stored["weights"] if weighted else [1] * len(updates)
-    model, *_ = aggregate(schema, base, updates, weights, Recipe(0.0, aggregator, False, 0.3))
+    model, *_ = aggregate(
+        schema, base, updates, weights, AggregationRule(0.0, aggregator, False, 0.3)
+    )
     assert model.tensors["w"] == pytest.approx(stored[aggregator], abs=3e-4)
 
 
@@ -172,7 +182,7 @@ def test_buffers_take_the_median_and_no_momentum():
     state = first_model(schema, {"w": np.zeros(2, np.float32), "n": np.array(0)})
     one = {"w": np.array([1, 0], np.int16)}
     updates = [Update({"w": 1.0}, one, {"n": np.array(n)}) for n in (2**62 + 1, 10, 2**62 + 3)]
-    model, momentum, *_ = aggregate(schema, state, updates, [1, 1, 1], Recipe(0.6))
+    model, momentum, *_ = aggregate(schema, state, updates, [1, 1, 1], AggregationRule(0.6))
     assert model.tensors["n"].item() == 2**62 + 1
     assert list(momentum) == ["w"]
 

@@ -18,7 +18,7 @@ from node.archive import evidence
 from node.archive.evidence import Block
 from node.archive.reader import BLOCKS, CHAIN, INDEX, LENGTH
 from node.archive.writer import write_archive
-from node.chain.abi import federation_abi
+from node.chain.artifacts import decode_event
 from p2p.cid import Cid
 from p2p.manifest import Manifest
 from p2p.store import DiskStore
@@ -69,7 +69,7 @@ class Forgery:
             for at, block in enumerate(self.blocks)
             for position, receipt in enumerate(block.receipts)
             for index, (_, topics, data) in enumerate(rlp.decode(receipt[1:])[3])
-            if len(topics) == 1 and federation_abi().decode_event(topics[0], data)[0] == name
+            if len(topics) == 1 and decode_event(topics[0], data)[0] == name
         ]
         return places[count - 1]
 
@@ -111,7 +111,7 @@ def flipping(place):
     return change
 
 
-ALTERATIONS = {  # Each in round 3: eight founders reveal first, and then five seats a round.
+ALTERATIONS = {  # Each in round 3: eight founders reveal first, and then five validators a round.
     "a score": ("Revealed", 8 + 2 * 5 + 1, flipping(129), "not those it committed to"),
     "a payout": ("Settled", 3, flipping(-33), "do not follow from the revealed scores"),
     "a dropped event": ("Attested", 2 * 5 + 1, list.pop, None),
@@ -215,18 +215,18 @@ def test_a_reordered_or_missing_round_is_found(archive, tmp_path):
 def test_an_attested_model_that_is_not_the_aggregate_is_found(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1] * 4, rounds=1) as script:
-            ledger, vault, round_ = script.ledger, script.vault, script.ledger.round
-            first = await vault.read_model(vault.stored, ledger.model)
-            state = await vault.read_state(vault.stored, ledger.model, first)
+            ledger, blobs, round_ = script.ledger, script.blobs, script.ledger.round
+            first = await blobs.read_model(ledger.model)
+            state = await blobs.read_state(ledger.model, first)
             for member in range(4):
-                blob = vault.seal_update(ledger, round_, member, bytes(8 + 2 * 10))
-                vault.keep(blob)
+                blob = blobs.seal_update(ledger, round_, member, bytes(8 + 2 * 10))
+                blobs.keep(blob)
                 await script.call(member, "submit", 1, blob.root.digest)
-            await script.score({seat: [Score(9, 9)] * 4 for seat in range(4)})
+            await script.score({validator: [Score(9, 9)] * 4 for validator in range(4)})
             nudged = replace(first, tensors={k: v + 1e-3 for k, v in first.tensors.items()})
-            record = vault.seal_model(1, ledger.model, state._replace(model=nudged))
+            record = blobs.seal_model(1, ledger.model, state._replace(model=nudged))
             await script.attest(record.cid.digest, record.digest)
-            await write_archive(script.follower, vault.store, tmp_path / "task", tmp_path / "a.zip")
+            await write_archive(script.indexer, blobs.store, tmp_path / "task", tmp_path / "a.zip")
             return script, str(record.cid)
 
     script, root = asyncio.run(scenario())
@@ -253,7 +253,7 @@ def load_shared(path):
 """
 
 
-def test_code_runs_only_when_named_and_then_a_lying_seat_is_named(tmp_path, monkeypatch):
+def test_code_runs_only_when_named_and_then_a_lying_validator_is_named(tmp_path, monkeypatch):
     task, run, ran = write_task(tmp_path / "task", SHARING_TASK), tmp_path / "run", tmp_path / "ran"
     report = devnet(run, "--task", task, "--peers", 5, "--rounds", 1, "--misbehave", "lie")
     Federation.open(run).archive(tmp_path / "a.zip")

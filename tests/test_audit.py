@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from safetensors.torch import load_file, save_file
 
-from fedledger import Federation, FedledgerError
-from node.chain.abi import federation_abi
-from node.chain.rpc import unhex
+from devnet.chain.encoding import from_hex
+from fedledger import Federation, FedledgerError, audit_archive
+from node.chain.artifacts import decode_event
 from p2p.cid import Cid
 from p2p.manifest import Manifest
 from p2p.store import DiskStore
@@ -35,11 +35,8 @@ def rewrite_event(run, name, edit):
         for row, text in database.execute("SELECT rowid, receipt FROM transactions").fetchall():
             receipt = json.loads(text)
             for log in receipt["logs"]:
-                body = unhex(log["data"])
-                if (
-                    len(body) > 128
-                    and federation_abi().decode_event(unhex(log["topics"][0]), body)[0] == name
-                ):
+                body = from_hex(log["data"])
+                if len(body) > 128 and decode_event(from_hex(log["topics"][0]), body)[0] == name:
                     edit(receipt["logs"], log)
                     database.execute(
                         "UPDATE transactions SET receipt = ? WHERE rowid = ?",
@@ -138,6 +135,16 @@ def test_stored_runs_with_methods_still_verify(tmp_path, name, aggregates, slate
     report = Federation.open(tmp_path / "run").audit()
     assert report.result == "verified"
     assert (report.checked["aggregates"], report.checked["slates"]) == (aggregates, slates)
+
+
+def test_a_digits_run_of_the_last_release_is_scored_again_and_archived(tmp_path):
+    """Its task read the samples through scikit-learn, which is no longer installed with it."""
+    shutil.unpack_archive(ROOT / "tests/stored/run-3-digits.tar.xz", tmp_path, filter="data")
+    shutil.rmtree(tmp_path / "run" / "task")
+    federation = Federation.open(tmp_path / "run")
+    federation.archive(tmp_path / "run.zip")
+    for report in (federation.audit(), audit_archive(tmp_path / "run.zip", key=federation.key())):
+        assert (report.result, report.checked["score sheets"]) == ("verified", 8)
 
 
 def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):

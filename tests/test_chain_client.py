@@ -1,16 +1,19 @@
-"""The sender and the follower against anvil, and the devnet's chain against web3."""
+"""The sender and the indexer against anvil, and the devnet's chain against web3."""
 
 import asyncio
 
 import pytest
+from eth_utils import keccak
 
 from devnet.chain.server import local_chain
 from fedledger import Federation, Key
-from node.chain.follower import Follower
-from node.chain.rpc import RefusedError, Rpc
+from node.chain.artifacts import CODEC, TOKEN
+from node.chain.client import Client
+from node.chain.contract import Contract
+from node.chain.indexer import Indexer
 from node.chain.sender import Sender
-from node.errors import ChainError, ConfigError
-from node.home import Home
+from node.errors import ChainError, ConfigError, RefusedError, RevertedError
+from node.storage.home import Home
 from proxies import rpc_provider
 from support import TINY_TASK, anvil, give_coins, web3_at, write_task
 
@@ -41,10 +44,10 @@ def admit(tmp_path, url, key):
     )
 
 
-async def pooled(rpc, other_than=None):
+async def pooled(client, other_than=None):
     async with asyncio.timeout(20):
         while True:
-            for by_nonce in (await rpc("txpool_content"))["pending"].values():
+            for by_nonce in (await client.request("txpool_content"))["pending"].values():
                 for transaction in by_nonce.values():
                     if transaction["hash"] != other_than:
                         return transaction
@@ -54,38 +57,38 @@ async def pooled(rpc, other_than=None):
 @pytest.mark.parametrize("dropped", [False, True])
 def test_a_stuck_or_dropped_transaction_is_sent_again_for_more_and_mined_once(url, key, dropped):
     async def scenario():
-        async with Rpc(url) as rpc:
-            await rpc("evm_setAutomine", False)
+        async with Client(url) as client:
+            await client.request("evm_setAutomine", False)
             sending = asyncio.create_task(
-                Sender(rpc, key, bump_seconds=0.3).send(PAYEE, b"", 21_000, 7)
+                Sender(client, key, bump_seconds=0.3).send({"to": PAYEE, "value": 7}, 21_000)
             )
-            first = await pooled(rpc)
+            first = await pooled(client)
             if dropped:
-                await rpc("anvil_dropTransaction", first["hash"])
-            second = await pooled(rpc, other_than=first["hash"])
+                await client.request("anvil_dropTransaction", first["hash"])
+            second = await pooled(client, other_than=first["hash"])
             assert second["nonce"] == first["nonce"]
             assert int(second["maxFeePerGas"], 16) > 1.2 * int(first["maxFeePerGas"], 16)
-            await rpc("evm_mine")
-            assert (await sending)["status"] == "0x1"
-            assert await rpc.number("eth_getBalance", PAYEE, "latest") == 7
+            await client.request("evm_mine")
+            assert (await sending)["status"] == 1
+            assert await client.eth.get_balance(PAYEE) == 7
 
     asyncio.run(scenario())
 
 
 def test_a_transaction_behind_one_that_a_reorg_undid_does_not_block_the_key(url, key):
     async def scenario():
-        async with Rpc(url) as rpc, asyncio.timeout(30):
-            sender, fork = Sender(rpc, key), await rpc("evm_snapshot")
-            await sender.send(PAYEE, b"", 21_000, 1)
-            await rpc("evm_setAutomine", False)
-            stranded = asyncio.create_task(sender.send(PAYEE, b"", 21_000, 1))
-            await pooled(rpc)
-            await rpc("evm_revert", fork)
+        async with Client(url) as client, asyncio.timeout(30):
+            sender, fork = Sender(client, key), await client.request("evm_snapshot")
+            await sender.send({"to": PAYEE, "value": 1}, 21_000)
+            await client.request("evm_setAutomine", False)
+            stranded = asyncio.create_task(sender.send({"to": PAYEE, "value": 1}, 21_000))
+            await pooled(client)
+            await client.request("evm_revert", fork)
             with pytest.raises(ChainError, match="a reorg left a gap"):
                 await stranded
-            await rpc("anvil_dropAllTransactions")
-            await rpc("evm_setAutomine", True)
-            assert (await sender.send(PAYEE, b"", 21_000, 2))["status"] == "0x1"
+            await client.request("anvil_dropAllTransactions")
+            await client.request("evm_setAutomine", True)
+            assert (await sender.send({"to": PAYEE, "value": 2}, 21_000))["status"] == 1
 
     asyncio.run(scenario())
 
@@ -98,9 +101,11 @@ def test_one_keys_transactions_take_turns_through_an_outage(url, key):
         return None if len(calls) % 7 == 0 else answer
 
     async def scenario(provider):
-        async with Rpc(provider, patient=True) as rpc:
-            sender = Sender(rpc, key)
-            await asyncio.gather(*(sender.send(PAYEE, b"", 21_000, 1) for _ in range(6)))
+        async with Client(provider, patient=True) as client:
+            sender = Sender(client, key)
+            await asyncio.gather(
+                *(sender.send({"to": PAYEE, "value": 1}, 21_000) for _ in range(6))
+            )
 
     with rpc_provider(url, flaky) as provider:
         asyncio.run(scenario(provider))
@@ -109,21 +114,21 @@ def test_one_keys_transactions_take_turns_through_an_outage(url, key):
 
 def test_the_ledger_waits_for_confirmations_and_follows_a_reorg(tmp_path, url, admit):
     async def scenario():
-        async with Rpc(url) as rpc:
-            follower = await Follower.start(
-                rpc, Home(tmp_path / "owner").locator().amended(confirmations=2)
+        async with Client(url) as client:
+            indexer = await Indexer.start(
+                client, Home(tmp_path / "owner").locator().amended(confirmations=2)
             )
 
             async def names_after(blocks):
-                await rpc("anvil_mine", hex(blocks))
-                await follower.sync()
-                return [member.name for member in follower.ledger.members]
+                await client.request("anvil_mine", hex(blocks))
+                await indexer.sync()
+                return [member.name for member in indexer.ledger.members]
 
-            fork = await rpc("evm_snapshot")
+            fork = await client.request("evm_snapshot")
             admit("orphan")
             assert await names_after(1) == []
             assert await names_after(1) == ["orphan"]
-            await rpc("evm_revert", fork)
+            await client.request("evm_revert", fork)
             admit("heir")
             assert await names_after(5) == ["heir"]
 
@@ -133,15 +138,16 @@ def test_the_ledger_waits_for_confirmations_and_follows_a_reorg(tmp_path, url, a
 def capping(call, answer):
     query = call["params"][0]
     wide = int(query["toBlock"], 16) - int(query["fromBlock"], 16) > 2
-    return {"error": {"code": -32005, "message": "range too large"}} if wide else answer
+    error = {"code": -32005, "message": "range too large"}
+    return {"jsonrpc": "2.0", "id": call["id"], "error": error} if wide else answer
 
 
 @pytest.mark.parametrize(
     ("tamper", "complete"),
     [
         (capping, True),
-        (lambda call, answer: {"result": answer["result"][:3]}, True),
-        (lambda call, answer: {"result": answer["result"][:-1]}, False),
+        (lambda call, answer: answer | {"result": answer["result"][:3]}, True),
+        (lambda call, answer: answer | {"result": answer["result"][:-1]}, False),
     ],
 )
 def test_a_provider_that_caps_or_truncates_logs_is_paged_or_caught(
@@ -158,6 +164,37 @@ def test_a_provider_that_caps_or_truncates_logs_is_paged_or_caught(
         else:
             with pytest.raises(ChainError, match="events that the contract counts"):
                 federation.peers()
+
+
+def test_an_error_sent_with_http_400_is_a_refusal_and_not_an_outage(url):
+    async def scenario(provider):
+        async with Client(provider, patient=True) as client, asyncio.timeout(10):
+            with pytest.raises(RefusedError, match="range too large"):
+                await client.eth.get_logs({"fromBlock": 0, "toBlock": 9})
+
+    with rpc_provider(
+        url, lambda c, a: capping(c, a) if c["params"] else a, refusal=400
+    ) as provider:
+        asyncio.run(scenario(provider))
+
+
+def test_a_contract_cannot_make_a_reader_fetch_a_url(url):
+    lookup = keccak(b"OffchainLookup(address,string[],bytes,bytes4,bytes)")[:4] + CODEC.encode(
+        ["address", "string[]", "bytes", "bytes4", "bytes"],
+        [PAYEE, ["https://127.0.0.1:1/{sender}/{data}"], b"", bytes(4), b""],
+    )
+
+    def reverting(call, answer):
+        error = {"code": 3, "message": "execution reverted", "data": "0x" + lookup.hex()}
+        return {"jsonrpc": "2.0", "id": 1, "error": error} if call["params"] else answer
+
+    async def scenario(provider):
+        async with Client(provider) as client:
+            with pytest.raises(RevertedError):
+                await Contract(client, TOKEN, PAYEE).read("decimals")
+
+    with rpc_provider(url, reverting) as provider:
+        asyncio.run(scenario(provider))
 
 
 def test_an_invite_does_not_pass_on_the_owners_api_key(tmp_path, url, key):
@@ -185,11 +222,11 @@ def test_a_create_cut_short_while_funding_keeps_its_folder_and_admit_finishes_it
 
 def test_public_keys_are_refused_on_other_chains():
     async def scenario(url):
-        async with Rpc(url) as rpc:
-            assert Sender(rpc, Key.generate())
+        async with Client(url) as client:
+            assert Sender(client, Key.generate())
             for public in (Key(b"\1" * 32, devnet=True), Key(bytes.fromhex(ANVILS_FIRST_KEY))):
                 with pytest.raises(ConfigError, match="development key"):
-                    Sender(rpc, public)
+                    Sender(client, public)
 
     with anvil("--chain-id", 10) as url:
         asyncio.run(scenario(url))
@@ -220,15 +257,15 @@ def test_the_devnets_chain_serves_web3_refuses_bad_transactions_and_reopens(tmp_
         return web3.eth.get_block("latest", True).hash.to_0x_hex()
 
     async def scenario():
-        async with local_chain(path, [account.address]) as url, Rpc(url) as rpc:
+        async with local_chain(path, [account.address]) as url, Client(url) as client:
             for message, change in faults.items():
                 raw = account.sign_transaction(good | change).raw_transaction.to_0x_hex()
                 with pytest.raises(RefusedError, match=message):
-                    await rpc("eth_sendRawTransaction", raw)
+                    await client.request("eth_sendRawTransaction", raw)
             head = await asyncio.to_thread(pay, url)
-        async with local_chain(path, writable=False) as url, Rpc(url) as rpc:
-            assert (await rpc.block("latest"))["hash"] == head
-            assert await rpc.number("eth_getBalance", PAYEE, "latest") == 5
+        async with local_chain(path, writable=False) as url, Client(url) as client:
+            assert (await client.block("latest"))["hash"].to_0x_hex() == head
+            assert await client.eth.get_balance(PAYEE) == 5
 
     asyncio.run(scenario())
 
@@ -240,14 +277,18 @@ def test_transactions_sent_at_once_are_each_mined_when_their_call_returns(tmp_pa
 
     async def scenario():
         funded = [account.address for account in accounts]
-        async with local_chain(tmp_path / "chain.sqlite", funded) as url, Rpc(url) as rpc:
+        async with local_chain(tmp_path / "chain.sqlite", funded) as url, Client(url) as client:
 
             async def block_of(one):
-                sent = await rpc("eth_sendRawTransaction", one.raw_transaction.to_0x_hex())
-                return int((await rpc("eth_getTransactionReceipt", sent))["blockNumber"], 16)
+                sent = await client.request(
+                    "eth_sendRawTransaction", one.raw_transaction.to_0x_hex()
+                )
+                return int(
+                    (await client.request("eth_getTransactionReceipt", sent))["blockNumber"], 16
+                )
 
             blocks = set(await asyncio.gather(*map(block_of, signed)))
-            assert await rpc.number("eth_getBalance", PAYEE, "latest") == len(signed)
-            assert await rpc.number("eth_blockNumber") == len(blocks) < len(signed)
+            assert await client.eth.get_balance(PAYEE) == len(signed)
+            assert await client.eth.block_number == len(blocks) < len(signed)
 
     asyncio.run(scenario())

@@ -10,9 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from crowd import crowded_ledger, serving_ledger
 from fedledger import Federation
-from node.api.views import provenance_of
 from node.audit.page import write_page
 from node.audit.report import Report
+from node.views import provenance_of
 from support import (
     FEDLEDGER,
     TINY_TASK,

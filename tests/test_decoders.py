@@ -11,19 +11,21 @@ from hypothesis import strategies as st
 
 from devnet.misbehave import assign
 from devnet.partition import Partition
+from fedledger.errors import FedledgerError
 from incentives.scores import Refusal, Score, decode_marks, encode_scores
-from node.charter import Charter
-from node.home import Home, Locator
-from node.invite import Invite
-from node.keys import Key, read_card
-from node.learning import codec, memory
-from node.learning.aggregate import first_model
-from node.learning.schema import Schema, TensorSpec
-from node.modelfile import model_bytes, model_digest
-from node.settings import Settings
+from node.chain.locator import Locator
+from node.config.settings import Settings
+from node.export.model_file import model_bytes, model_digest
+from node.identity.keys import Key, read_card
+from node.learning.aggregation.aggregate import first_model
+from node.learning.model import codec, memory
+from node.learning.model.schema import Schema, TensorSpec
+from node.lifecycle.invite import Invite
+from node.storage.charter import Charter
+from node.storage.home import Home
 from p2p import wire
 from p2p.cid import MAX_BLOCK_BYTES, Cid
-from p2p.errors import FedledgerError, MalformedError
+from p2p.errors import MalformedError
 from p2p.manifest import Manifest, seal
 
 SCHEMA = Schema(

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from node.ports import listen
+from node.system.ports import listen
 from support import (
     FEDLEDGER,
     TINY_TASK,

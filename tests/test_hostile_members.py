@@ -6,10 +6,12 @@ import struct
 from dataclasses import replace
 
 import pytest
+from eth_utils import keccak
 
-from node.audit.auditor import Brief, audit
-from node.concurrency import race
-from node.learning.learner import Learner
+from node.audit.auditor import AuditOptions, audit
+from node.chain.artifacts import CODEC
+from node.learning.training.learner import Learner
+from node.system.concurrency import race
 from p2p.errors import BlockMissingError
 from p2p.stream import Stream
 from scripted import make_peers, run_until, scripted
@@ -40,7 +42,9 @@ def test_nan_infinity_a_wrong_shape_and_a_wrong_hash_are_rejected_and_the_round_
             assert [verdict.valid for verdict in round_.verdicts] == [False] * 4 + [True] * 4
             assert round_.accepted == [4, 5, 6, 7]
             assert [payout.reward > 0 for payout in round_.payouts] == [False] * 4 + [True] * 4
-            report = await audit(script.follower, script.vault.store, Brief(script.home.key()))
+            report = await audit(
+                script.indexer, script.blobs.store, AuditOptions(script.home.key())
+            )
             assert (report.result, report.checked["aggregates"]) == ("verified", 1)
 
     asyncio.run(scenario())
@@ -64,10 +68,10 @@ def test_streaming_from_the_store_changes_no_score_and_no_model(tmp_path, monkey
             assert all(round_.accepted for round_ in ledger.attempts)
             return [(round_.sheets, round_.model.digest) for round_ in ledger.attempts]
 
-    monkeypatch.setattr("node.founding.secrets.token_bytes", bytes)
+    monkeypatch.setattr("node.lifecycle.founding.secrets.token_bytes", bytes)
     held = asyncio.run(scenario(tmp_path / "held"))
     assert not reads
-    monkeypatch.setattr("node.vault.HELD_BYTES", 0)
+    monkeypatch.setattr("node.storage.blob_store.HELD_BYTES", 0)
     assert asyncio.run(scenario(tmp_path / "streamed")) == held
     assert reads
 
@@ -78,7 +82,7 @@ def test_an_update_cannot_be_pulled_before_submission_closes(tmp_path):
             author, copier = make_peers(script, [Learner] * 2)
 
             async def copy():
-                await script.follower.until(lambda: len(script.ledger.round.manifests) == 2)
+                await script.indexer.until(lambda: len(script.ledger.round.manifests) == 2)
                 root = script.ledger.round.manifests[0]
                 found = {}
                 wish = (root, [root], lambda: [script.keys[0].address], found.__setitem__)
@@ -88,7 +92,7 @@ def test_an_update_cannot_be_pulled_before_submission_closes(tmp_path):
                 await copier.overlay.fetch(*wish)
                 assert root.matches(found[0])
 
-            await race(script.follower.run(), author.run(), copier.run(), copy())
+            await race(script.indexer.run(), author.run(), copier.run(), copy())
 
     asyncio.run(scenario())
 
@@ -104,7 +108,7 @@ def test_a_devnets_public_keys_alone_do_not_open_its_overlay(tmp_path):
                 await asyncio.sleep(1)
                 assert [len(peer.overlay.gossip.neighbours) for peer in peers] == [1, 1, 0]
 
-            await race(script.follower.run(), *(peer.run() for peer in peers), watch())
+            await race(script.indexer.run(), *(peer.run() for peer in peers), watch())
 
     asyncio.run(scenario())
 
@@ -112,20 +116,20 @@ def test_a_devnets_public_keys_alone_do_not_open_its_overlay(tmp_path):
 def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1] * 5, rounds=2) as script:
-            ledger, vault = script.ledger, script.vault
-            first = await vault.read_model(vault.stored, ledger.model)
-            state = await vault.read_state(vault.stored, ledger.model, first)
+            ledger, blobs = script.ledger, script.blobs
+            first = await blobs.read_model(ledger.model)
+            state = await blobs.read_state(ledger.model, first)
             for member in range(5):
                 await script.call(member, "submit", 1, bytes([member]) * 32)
-            await script.score({seat: [None] * 5 for seat in range(5)})
+            await script.score({validator: [None] * 5 for validator in range(5)})
             wrecked = replace(first, tensors={k: v + 1000 for k, v in first.tensors.items()})
-            record = vault.seal_model(1, ledger.model, state._replace(model=wrecked))
+            record = blobs.seal_model(1, ledger.model, state._replace(model=wrecked))
             await script.attest(record.cid.digest, record.digest)
 
             peers = make_peers(script, [Learner] * 5, [record.cid])
             await run_until(script, peers, lambda: ledger.ending is not None)
             assert [record.round for record in ledger.model.lineage()] == [0, 2]
-            report = await audit(script.follower, vault.store, Brief(script.home.key()))
+            report = await audit(script.indexer, blobs.store, AuditOptions(script.home.key()))
             (finding,) = report.findings
             assert (finding.kind, finding.round, finding.blob) == (
                 "discrepancy",
@@ -140,10 +144,10 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
 def test_text_that_is_not_utf8_does_not_stop_others_reading_the_chain(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1, 1]) as script:
-            contract = script.follower.contract
-            data = contract.abi.encode("reportBack", "ws://AA").replace(b"AA", b"\xff\x1b")
-            await script.senders[0].send(contract.address, data, 200_000)
-            await script.follower.sync()
+            contract = script.indexer.contract
+            data = keccak(b"reportBack(string)")[:4] + CODEC.encode(["bytes"], [b"ws://\xff\x1b"])
+            await script.senders[0].send({"to": contract.address, "data": data}, 200_000)
+            await script.indexer.sync()
             assert script.ledger.members[0].url == "ws://\ufffd\x1b"
 
     asyncio.run(scenario())

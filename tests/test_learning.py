@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 
 from devnet.partition import MIN_SAMPLES, Partition
 from incentives.shapley import exact_shapley, path_shapley
+from node.config.settings import Settings, load_settings
 from node.errors import DataError
-from node.learning.aggregate import first_model
-from node.learning.codec import decode_update, encode_update
-from node.learning.data import Holdings, Samples
-from node.learning.feed import Epoch, feed
-from node.learning.judge import score
-from node.learning.learner import Learner
-from node.learning.measures.path_integral import path_integral
-from node.learning.network import Network
-from node.learning.objective import Objective
-from node.learning.scoring import Game
-from node.learning.task import Task, find_task, task_files
-from node.learning.threads import fitting_threads
-from node.settings import Settings, load_settings
+from node.learning.aggregation.aggregate import first_model
+from node.learning.data.batches import Epoch, map_batches
+from node.learning.data.samples import LocalData, Samples
+from node.learning.model.codec import decode_update, encode_update
+from node.learning.model.network import Network
+from node.learning.model.threads import fitting_threads
+from node.learning.tasks.loader import Task, find_task, task_files
+from node.learning.training.learner import Learner
+from node.learning.training.objective import Objective
+from node.learning.valuation.game import UpdatePath
+from node.learning.valuation.metrics.path_integral import path_integral
+from node.learning.valuation.validation import score
 from support import ROOT, TINY_TASK, write_task
 
 
@@ -48,10 +48,10 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
     network, settings = Network(task, seed), load_settings(task.folder, {})
     data, shared = (Samples.load(task, hook, None) for hook in ("load_data", "load_shared"))
     schema = network.schema
-    base = first_model(schema, network.read(schema.travelling)).model
+    base = first_model(schema, network.read(schema.exchanged)).model
     parts = Partition.parse("dirichlet:0.5").deal(len(data), data.classes, 9, seed)
     learners = [
-        Learner(network, settings, Holdings.of(data.take(p), None, settings)) for p in parts
+        Learner(network, settings, LocalData.of(data.take(p), None, settings)) for p in parts
     ]
     trained = [learner.train(base.tensors, seed) for learner in learners] + [base.tensors]
     trained[0] = {name: 2 * base.tensors[name] - value for name, value in trained[0].items()}
@@ -59,7 +59,10 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
         decode_update(schema, base.tensors, encode_update(schema, base.tensors, one))
         for one in trained
     ]
-    game, objective = Game(network, base, updates, [*map(len, parts), 100]), Objective(network)
+    game, objective = (
+        UpdatePath(network, base, updates, [*map(len, parts), 100]),
+        Objective(network),
+    )
     values, start = game.values(objective, shared, 64, path_integral)
 
     def worth(players):
@@ -83,9 +86,9 @@ def test_stale_batchnorm_statistics_do_not_sway_scores():
         Settings(batch_size=16, holdout_limit=129, eval_batch_size=64),
     )
     learner = Learner(
-        network, settings, Holdings.of(Samples.load(task, "load_data", None), None, settings)
+        network, settings, LocalData.of(Samples.load(task, "load_data", None), None, settings)
     )
-    base = first_model(network.schema, network.read(network.schema.travelling)).model
+    base = first_model(network.schema, network.read(network.schema.exchanged)).model
     update = decode_update(network.schema, base.tensors, learner.update(base, 0))
     stale = replace(base, tensors={**base.tensors, "4.running_mean": np.full(32, 50, np.float32)})
     assert (
@@ -115,9 +118,9 @@ def test_mixed_precision_computes_in_bfloat16_and_keeps_float32_weights(tmp_path
     task = Task(write_task(tmp_path / "task", TINY_TASK))
     network, seen = Network(task, 0), set()
     network.module.register_forward_hook(lambda _, __, output: seen.add(output.dtype))
-    holdings = Holdings.of(Samples.load(task, "load_data", None), None, Settings())
-    learner = Learner(network, Settings(epochs=3), holdings, mixed_precision=True)
-    first = network.read(network.schema.travelling)
+    local_data = LocalData.of(Samples.load(task, "load_data", None), None, Settings())
+    learner = Learner(network, Settings(epochs=3), local_data, mixed_precision=True)
+    first = network.read(network.schema.exchanged)
     trained = learner.train(first, 0)
     assert seen == {torch.bfloat16}
     assert trained["weight"].dtype == np.float32
@@ -133,10 +136,9 @@ def test_quicker_products_keep_float32s_precision_and_leave_torchs_setting_alone
     images = torch.randn(700, 784, generator=torch.Generator().manual_seed(0))
     samples, layer = Samples(torch.utils.data.TensorDataset(images), np.arange(700)), mlp.module[1]
     before = torch.backends.mkldnn.matmul.fp32_precision
-    outputs = torch.cat([layer(batch[0]) for batch, _ in feed(mlp, samples, 256)])
+    outputs = torch.cat(map_batches(lambda batch, _: layer(batch[0]), mlp, samples, 256))
     exact = images.double() @ layer.weight.double().T + layer.bias
     assert (outputs - exact).abs().max() < 1e-4  # bfloat16 is off by 1e-2.
-    next(feed(mlp, samples, 256))
     assert torch.backends.mkldnn.matmul.fp32_precision == before
 
 

@@ -12,22 +12,28 @@ from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
 from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
-from node.audit.auditor import Brief, audit
-from node.choices import COMPRESSIONS, MEASURES, SERVER_OPTIMIZERS
+from node.audit.auditor import AuditOptions, audit
+from node.config.choices import COMPRESSIONS, CONTRIBUTION_METRICS, SERVER_OPTIMIZERS
+from node.config.settings import load_settings
 from node.errors import BudgetSpentError, ConfigError, TaskError
-from node.learning.aggregate import Recipe, aggregate, check_moments, check_step, first_model
-from node.learning.codec import decode_update, encode_update, update_size
-from node.learning.data import Holdings, Samples, load_shared
-from node.learning.judge import judge
-from node.learning.learner import Learner, check_choices
-from node.learning.methods.spread import crowding
-from node.learning.network import Network
-from node.learning.objective import Objective
-from node.learning.schema import Schema, TensorSpec
-from node.learning.scoring import Game
-from node.learning.task import Task
-from node.learning.turn import Place, load_kept
-from node.settings import load_settings
+from node.learning.aggregation.aggregate import (
+    AggregationRule,
+    aggregate,
+    check_moments,
+    check_step,
+    first_model,
+)
+from node.learning.data.samples import LocalData, Samples, load_shared
+from node.learning.model.codec import decode_update, encode_update, update_size
+from node.learning.model.network import Network
+from node.learning.model.schema import Schema, TensorSpec
+from node.learning.tasks.loader import Task
+from node.learning.training.learner import Learner, check_choices
+from node.learning.training.local_round import RoundContext, load_kept
+from node.learning.training.methods.spread import crowding
+from node.learning.training.objective import Objective
+from node.learning.valuation.game import UpdatePath
+from node.learning.valuation.validation import judge
 from p2p.errors import MalformedError
 from scripted import make_peers, run_until, scripted
 from support import write_task
@@ -78,7 +84,7 @@ class Lab:
             Samples.load(self.task, "load_data", None),
             load_shared(self.task, None),
         )
-        self.start = self.network.read(self.network.schema.travelling)
+        self.start = self.network.read(self.network.schema.exchanged)
 
     def learner(self, rows=range(240), **chosen):
         given = {"batch_size": 999, "epochs": 3, "learning_rate": RATE}
@@ -86,7 +92,7 @@ class Lab:
             load_settings(self.task.folder, given | chosen),
             self.data.take(np.array(rows)),
         )
-        return Learner(self.network, settings, Holdings(own, own, self.shared))
+        return Learner(self.network, settings, LocalData(own, own, self.shared))
 
     def descend(self, start, rows=range(240), steps=3, extra=lambda name, value: 0, only=""):
         model, (x, y) = copy.deepcopy(self.pristine), self.data.batch(np.array(rows))
@@ -100,7 +106,7 @@ class Lab:
         return {name: own.numpy() for name, own in model.state_dict().items()}
 
     def place(self, name, number=1):
-        return Place(number, locker=self.folder / name)
+        return RoundContext(number, state_file=self.folder / name)
 
 
 @pytest.fixture
@@ -126,7 +132,7 @@ def test_fedprox_pulls_towards_the_base_model(lab):
 def test_fednova_gives_the_papers_normalised_average(lab):
     parts, changes, normalised = (range(60), range(60, 240)), 0, 0
     for rows, share in zip(parts, (0.25, 0.75), strict=True):
-        place = Place(weight=len(rows), weights=(60, 180))
+        place = RoundContext(weight=len(rows), weights=(60, 180))
         ours = lab.learner(rows, methods="fednova", batch_size=30, epochs=1).train(
             lab.start, 0, place
         )
@@ -247,10 +253,10 @@ def update_of(change):
 @pytest.mark.parametrize("name", ["fedadam", "fedyogi"])
 def test_adaptive_servers_follow_reddi_et_al(name):
     random, state = np.random.default_rng(0), first_model(PAIR, tensors([1] * 10), adaptive=True)
-    recipe = Recipe(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:0.02")())
+    rule = AggregationRule(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:0.02")())
     x, m, v = np.ones(10), np.zeros(10), np.full(10, 1e-6)
     for change in random.normal(0, 0.1, (5, 10)):
-        before, state = state, aggregate(PAIR, state, [update_of(change)], [1], recipe)
+        before, state = state, aggregate(PAIR, state, [update_of(change)], [1], rule)
         check_step(PAIR, before.model, state.model, 0.9)
         check_moments(state)
         m, square = 0.9 * m + 0.1 * change, change**2
@@ -261,7 +267,7 @@ def test_adaptive_servers_follow_reddi_et_al(name):
         )
         x += 0.02 * m / (np.sqrt(v) + 1e-3)
     np.testing.assert_allclose(flat(state.model.tensors), x, atol=1e-4)
-    wild = Recipe(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:1000")())
+    wild = AggregationRule(0.9, adaptive=SERVER_OPTIMIZERS.load(f"{name}:1000")())
     check_step(PAIR, state.model, aggregate(PAIR, state, [update_of(change)], [1], wild).model, 0.9)
     with pytest.raises(MalformedError, match="second moments"):
         check_moments(state._replace(variance=tensors([np.nan] * 10)))
@@ -270,7 +276,7 @@ def test_adaptive_servers_follow_reddi_et_al(name):
 def test_the_cosine_aggregator_drops_what_opposes_the_mean():
     rest, base = [0] * 8, first_model(PAIR, tensors([0] * 10))
     updates = [update_of([*pair, *rest]) for pair in ((1, 0), (0, 1), (-1, 0))]
-    moved = aggregate(PAIR, base, updates, [4, 1, 2], Recipe(0.0, "cosine")).model.tensors
+    moved = aggregate(PAIR, base, updates, [4, 1, 2], AggregationRule(0.0, "cosine")).model.tensors
     np.testing.assert_allclose(flat(moved)[:2], [8 / 9, 1 / 9], atol=1e-6)
 
 
@@ -281,8 +287,8 @@ def test_q_ffl_is_q_fedavg_and_bounds_a_false_loss():
     updates = [decode_update(PAIR, zero, encode_update(PAIR, zero, one)) for one in trained]
 
     def step(losses):
-        recipe = Recipe(0.0, f"q-ffl:{q}", False, rate=rate, losses=losses)
-        return flat(aggregate(PAIR, first_model(PAIR, zero), updates, [1] * 3, recipe)[0].tensors)
+        rule = AggregationRule(0.0, f"q-ffl:{q}", False, rate=rate, losses=losses)
+        return flat(aggregate(PAIR, first_model(PAIR, zero), updates, [1] * 3, rule)[0].tensors)
 
     losses, gradients = np.array([0.5, 1, 2]), -np.array([*map(flat, trained)]) / rate
     h = q * losses ** (q - 1) * (gradients**2).sum(axis=1) + losses**q / rate
@@ -353,7 +359,10 @@ def test_each_measure_is_its_definition(lab):
     updates = [
         decode_update(schema, lab.start, lab.learner(rows).update(base, 0)) for rows in parts
     ]
-    game, objective = Game(lab.network, base, updates, [1] * 4, reputations), Objective(lab.network)
+    game, objective = (
+        UpdatePath(lab.network, base, updates, [1] * 4, reputations),
+        Objective(lab.network),
+    )
     moves = [
         {name: factor * scale * update.levels[name] for name, scale in update.scales.items()}
         for update, factor in zip(updates, game.factors, strict=True)
@@ -364,7 +373,7 @@ def test_each_measure_is_its_definition(lab):
         return objective.evaluate([lab.shared], 999)[0]
 
     def measured(name):
-        return game.values(objective, lab.shared, 999, MEASURES.load(name))[0]
+        return game.values(objective, lab.shared, 999, CONTRIBUTION_METRICS.load(name))[0]
 
     orders, exact = list(itertools.permutations(range(4))), np.zeros(4)
     for order, turn in itertools.product(orders, range(4)):
@@ -383,9 +392,9 @@ def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounte
 ):
     from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 
-    from node.learning.privacy import Budget
+    from node.learning.training.privacy import Budget
 
-    monkeypatch.setattr("node.learning.privacy.GRADIENT_BYTES", 20_000)  # Four parts.
+    monkeypatch.setattr("node.learning.training.privacy.GRADIENT_BYTES", 20_000)  # Four parts.
     learner = lab.learner(epsilon=2, epochs=1, max_grad_norm=0.1, rounds=4)
     budget, orders = Budget(learner.settings, 240), list(np.arange(1.1, 40, 0.1))
     rdp = compute_rdp(q=1, noise_multiplier=budget.noise, steps=4, orders=orders)
@@ -401,10 +410,10 @@ def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounte
     assert noise.std() == pytest.approx(deviation, rel=0.1)
     assert np.abs(noise.mean(axis=0)).max() < 1.2 * deviation, "the same seed, and other noise"
     with pytest.raises(BudgetSpentError, match="used up its privacy budget"):
-        learner.train(lab.start, 0, Place(submitted=4))
+        learner.train(lab.start, 0, RoundContext(submitted=4))
 
 
-def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
+def test_a_private_validators_scores_do_not_depend_on_its_data(lab):
     state, schema = first_model(lab.network.schema, lab.start), lab.network.schema
     updates = [
         decode_update(schema, lab.start, lab.learner(range(n, 240, 4)).update(state.model, 0))
@@ -412,8 +421,8 @@ def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
     ]
 
     def marks(**chosen):
-        seats = (lab.learner(rows, **chosen) for rows in (range(50), range(50, 99)))
-        return {tuple(judge(seat, state, updates, [1] * 4)) for seat in seats}
+        validators = (lab.learner(rows, **chosen) for rows in (range(50), range(50, 99)))
+        return {tuple(judge(validator, state, updates, [1] * 4)) for validator in validators}
 
     assert (len(marks(epsilon=8)), len(marks())) == (1, 2)
 
@@ -429,7 +438,7 @@ def test_a_private_seats_scores_do_not_depend_on_its_data(lab):
         ({"selector": "fedcs", "trainers": 2, "epsilon": 8}, "epsilon rules out fedcs"),
         ({"aggregator": "q-ffl", "epsilon": 8}, "epsilon rules out q-ffl"),
         ({"methods": "fedprocks"}, "choose from fedprox"),
-        ({"methods": "fednova:2"}, "takes no strength"),
+        ({"methods": "fednova:2"}, "takes no number"),
         ({"compression": "top-k:2"}, "at most 1"),
         ({"contribution": "exact", "min_members": 13}, "at most 12 may train"),
         ({"methods": "os:system"}, "the task's folder has no os.py"),
@@ -464,16 +473,16 @@ def test_methods_run_through_the_protocol_and_stay_auditable(tmp_path, chosen):
         async with scripted(
             tmp_path, [1, 2, 3, 4], TASK, rounds=2, committee=3, **chosen
         ) as script:
-            ledger, brief = script.ledger, Brief(script.home.key(), task=tmp_path / "task")
+            ledger, options = script.ledger, AuditOptions(script.home.key(), task=tmp_path / "task")
             await run_until(
                 script, make_peers(script, [Learner] * 4), lambda: ledger.ending is not None
             )
             assert [len(round_.accepted) for round_ in ledger.attempts] == [4, 4]
-            report = await audit(script.follower, script.vault.store, brief)
+            report = await audit(script.indexer, script.blobs.store, options)
             assert report.result == "verified", report.findings
             assert (report.checked["aggregates"], report.checked["score sheets"]) == (2, 6)
             if "task:" in chosen.get("aggregator", ""):
-                report = await audit(script.follower, script.vault.store, Brief(brief.key))
+                report = await audit(script.indexer, script.blobs.store, AuditOptions(options.key))
                 assert (report.result, report.checked["aggregates"]) == ("unchecked", 0)
 
     asyncio.run(scenario())
@@ -482,12 +491,12 @@ def test_methods_run_through_the_protocol_and_stay_auditable(tmp_path, chosen):
 def test_fedbn_runs_through_the_protocol(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1] * 3, NORMED, rounds=2, methods="fedbn") as script:
-            ledger, vault = script.ledger, script.vault
+            ledger, blobs = script.ledger, script.blobs
             await run_until(script, make_peers(script, [Learner] * 3), lambda: ledger.ending == 0)
-            first, last = [await vault.read_model(vault.stored, ledger.models[n]) for n in (0, 2)]
+            first, last = [await blobs.read_model(ledger.models[n]) for n in (0, 2)]
             moved = {n for n in first.tensors if (first.tensors[n] != last.tensors[n]).any()}
             assert moved - {"0.bias"} == {"0.weight", "3.weight", "3.bias"}  # BatchNorm cancels it.
-            report = await audit(script.follower, vault.store, Brief(script.home.key()))
+            report = await audit(script.indexer, blobs.store, AuditOptions(script.home.key()))
             assert (report.result, report.checked["aggregates"]) == ("verified", 2)
 
     asyncio.run(scenario())

@@ -28,7 +28,7 @@ def test_updates_without_work_of_their_own_are_refused_with_the_reason_and_not_p
     cli("audit", "--dir", tmp_path / "run", "--no-scores")
 
 
-def test_bad_seats_change_no_model_and_the_audit_names_them(tmp_path):
+def test_bad_validators_change_no_model_and_the_audit_names_them(tmp_path):
     """Three of eight: they often hold most of a committee, but never of an appeal."""
     honest = devnet(tmp_path / "honest", "--rounds", 3)["rounds"]
     for name, misbehave in (("scores", "lie=2,lazy"), ("attested", "false-attest=3")):

@@ -5,18 +5,18 @@ from contextlib import ExitStack
 
 from incentives.scores import Score, encode_scores
 from node.chain.contract import commitment
-from node.concurrency import race
-from node.invite import Invite
+from node.lifecycle.invite import Invite
+from node.system.concurrency import race
 from scripted import scripted
 from support import FEDLEDGER, running
 
 
 def test_kills_cost_no_stake_and_repeat_nothing_and_sigterm_waits_for_the_reveal(tmp_path):
     async def play(script, stack):
-        ledger, follower, key = script.ledger, script.follower, script.keys[0]
+        ledger, indexer, key = script.ledger, script.indexer, script.keys[0]
         key.save(tmp_path / "key", "")
         roots = (ledger.charter, ledger.model.cid)
-        Invite.make(script.home, script.vault.store, roots, key.card).write(tmp_path / "invite")
+        Invite.make(script.home, script.blobs.store, roots, key.card).write(tmp_path / "invite")
         command = (FEDLEDGER, "node", "--invite", "invite", "--key", "key", "--task", "task")
         log = tmp_path / "log"
 
@@ -26,7 +26,7 @@ def test_kills_cost_no_stake_and_repeat_nothing_and_sigterm_waits_for_the_reveal
 
         async def start():
             since = len(log.read_text()) if log.exists() else 0
-            more = ("--dir", "node", "--rpc", follower.rpc.name)
+            more = ("--dir", "node", "--rpc", indexer.client.name)
             node = stack.enter_context(running(*command, *more, log=log, cwd=tmp_path))
             await logged("phase opened", since)
             return node
@@ -35,14 +35,14 @@ def test_kills_cost_no_stake_and_repeat_nothing_and_sigterm_waits_for_the_reveal
             node.kill()
             await asyncio.to_thread(node.wait)
 
-        sent = await follower.rpc.number("eth_getTransactionCount", key.address)
+        sent = await indexer.client.eth.get_transaction_count(key.address)
         node = await start()
-        await follower.until(lambda: 0 in ledger.round.manifests)
+        await indexer.until(lambda: 0 in ledger.round.manifests)
         await kill(node)
         await script.call(1, "submit", 1, bytes(32))
 
         node = await start()
-        await follower.until(lambda: 0 in ledger.round.commitments)
+        await indexer.until(lambda: 0 in ledger.round.commitments)
         await kill(node)
 
         node = await start()
@@ -55,14 +55,14 @@ def test_kills_cost_no_stake_and_repeat_nothing_and_sigterm_waits_for_the_reveal
             1, "commit", 1, 2, commitment(1, script.keys[1].address, sheet, bytes(32))
         )
         assert await asyncio.to_thread(node.wait) == 0
-        await follower.sync()
+        await indexer.sync()
         own, missing = ledger.round.scores[0]
         assert (own.shared > 0, missing) == (True, None)
-        assert await follower.rpc.number("eth_getTransactionCount", key.address) == sent + 3
+        assert await indexer.client.eth.get_transaction_count(key.address) == sent + 3
 
     async def scenario():
         async with scripted(tmp_path, [1, 1], fetch_seconds=1) as script, asyncio.timeout(150):
             with ExitStack() as stack:
-                await race(script.follower.run(), play(script, stack))
+                await race(script.indexer.run(), play(script, stack))
 
     asyncio.run(scenario())

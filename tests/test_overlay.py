@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from node.keys import Key, OverlayIdentity
-from node.ports import listen, url_of
+from node.identity.keys import Key, OverlayIdentity
+from node.system.ports import listen, url_of
 from p2p import wire
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError

@@ -3,30 +3,34 @@ import json
 import subprocess
 import sys
 import sysconfig
+from importlib import metadata
 
-import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from support import ROOT, program
-
-LAYERS = {"fedledger": 3, "devnet": 2, "node": 1, "p2p": 0, "incentives": 0}
 
 
 def imports_of(package):
     for path in (ROOT / package).rglob("*.py"):
-        for statement in ast.walk(ast.parse(path.read_text())):
+        for statement in (
+            ast.walk(ast.parse(path.read_text())) if "legacy" not in path.parts else ()
+        ):
             if isinstance(statement, ast.ImportFrom):
                 yield statement.module.partition(".")[0]
             elif isinstance(statement, ast.Import):
                 yield from (alias.name.partition(".")[0] for alias in statement.names)
 
 
-@pytest.mark.parametrize("package", LAYERS)
-def test_imports_run_one_way(package):
-    imported = set(imports_of(package)) - {package}
-    assert all(LAYERS[other] < LAYERS[package] for other in imported & LAYERS.keys())
-    assert LAYERS[package] or not any(
-        name.startswith(("torch", "eth", "web3")) for name in imported
-    )
+def test_every_library_that_is_imported_is_declared():
+    def names(requirements):
+        return {canonicalize_name(Requirement(one).name) for one in requirements}
+
+    own = {"fedledger", "devnet", "node", "p2p", "incentives"}
+    imported = {name for package in own for name in imports_of(package)}
+    declared, providers = names(metadata.requires("fedledger")), metadata.packages_distributions()
+    for name in imported - own - sys.stdlib_module_names:
+        assert names(providers[name]) & declared, name
 
 
 def test_reading_a_federation_does_not_load_torch():

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 
 from fedledger import FedledgerError, run_sweep
-from node.learning.task import Task
+from node.learning.tasks.loader import Task
 from support import TINY_TASK, cli, devnet, write_task
 
 GRID = """

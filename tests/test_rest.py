@@ -19,7 +19,7 @@ from safetensors.numpy import load, load_file
 from fedledger import Federation, Key
 from node.api.app import create_app
 from node.api.limits import BURST
-from node.api.views.spreadsheet import as_csv, as_text
+from node.views.spreadsheet import as_csv, as_text
 from support import (
     FEDLEDGER,
     cli,
@@ -218,13 +218,13 @@ def test_another_host_gets_nothing_private_and_only_so_many_requests(run_copy):
 
     async def scenario():
         federation = Federation.open(run_copy)
-        async with federation.follow() as follower:
-            app = create_app(federation.site(follower), "0.0.0.0")
+        async with federation.follow() as indexer:
+            app = create_app(federation.site(indexer), "0.0.0.0")
             transport = httpx.ASGITransport(app, client=("192.0.2.7", 1))
             async with httpx.AsyncClient(
                 transport=transport, base_url="http://localhost"
             ) as client:
-                model = await client.get(f"/v1/models/{follower.ledger.model.cid}/file")
+                model = await client.get(f"/v1/models/{indexer.ledger.model.cid}/file")
                 curve = (await client.get("/v1/curve")).json()
                 flood = [client.get("/" + "x" * 3000) for _ in range(2 * BURST)]
                 statuses = [answer.status_code for answer in await asyncio.gather(*flood)]

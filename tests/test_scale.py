@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from devnet.pooling import OwnBlocks, PooledVault
+from devnet.workers.shared_blocks import OwnBlocks, SharedBlobStore
 from fedledger import Federation
 from p2p.errors import BlockMissingError
 from p2p.manifest import blocks_of
@@ -60,12 +60,12 @@ def test_only_the_drawn_members_train_and_the_audit_redoes_the_draw(tmp_path):
 def test_a_workers_peers_hold_a_model_once_but_each_must_have_its_blocks(tmp_path):
     async def scenario():
         async with scripted(tmp_path, [1, 1]) as script:
-            pool, first = script.vault.store, script.ledger.models[0]
+            pool, first = script.blobs.store, script.ledger.models[0]
             blocks, charter = blocks_of(pool, first.cid), pool.get(script.ledger.charter)
 
             async def read(own):
-                vault = PooledVault(charter, script.home.key(), OwnBlocks(pool, set(), own))
-                return next(iter((await vault.read_model(vault.stored, first)).tensors.values()))
+                blobs = SharedBlobStore(charter, script.home.key(), OwnBlocks(pool, set(), own))
+                return next(iter((await blobs.read_model(first)).tensors.values()))
 
             held = await read(blocks)
             assert np.shares_memory(held, await read(blocks))

@@ -6,16 +6,16 @@ import pytest
 from devnet.misbehave.tamper import Tampered
 from devnet.partition import Partition
 from incentives.scores import Refusal, Score
-from node.learning.aggregate import Recipe, aggregate, first_model
-from node.learning.codec import difference
-from node.learning.data import Holdings, Samples
-from node.learning.judge import judge
-from node.learning.learner import Learner
-from node.learning.memory import most_bytes, recall, remember
-from node.learning.network import Network
-from node.learning.sketch import WIDTH, sketch
-from node.learning.task import Task, find_task
-from node.settings import load_settings
+from node.config.settings import load_settings
+from node.learning.aggregation.aggregate import AggregationRule, aggregate, first_model
+from node.learning.data.samples import LocalData, Samples
+from node.learning.model.codec import difference
+from node.learning.model.memory import most_bytes, recall, remember
+from node.learning.model.network import Network
+from node.learning.model.sketch import WIDTH, sketch
+from node.learning.tasks.loader import Task, find_task
+from node.learning.training.learner import Learner
+from node.learning.valuation.validation import judge
 from support import TINY_TASK, fashion_folder, write_task
 
 
@@ -29,10 +29,10 @@ class Group:
         self.shared = Samples.load(task, "load_shared", path) if task.hook("load_shared") else None
         parts = Partition.parse("dirichlet:0.5").deal(len(data), data.classes, 8, 0)
         self.learners = [self.learner(data.take(part)) for part in parts]
-        self.state = first_model(self.schema, self.network.read(self.schema.travelling))
+        self.state = first_model(self.schema, self.network.read(self.schema.exchanged))
         for number in range(rounds):
             self.old, before = self.updates(number), self.state
-            after = aggregate(self.schema, before, self.old, [1] * 8, Recipe(0.6))
+            after = aggregate(self.schema, before, self.old, [1] * 8, AggregationRule(0.6))
             self.step = difference(self.schema, before.model.tensors, after.model.tensors)
             seen = [*self.old, self.step]
             self.state = after._replace(memory=remember(self.schema, before.memory, seen, 10))
@@ -40,7 +40,7 @@ class Group:
 
     def learner(self, samples):
         return Learner(
-            self.network, self.settings, Holdings.of(samples, self.shared, self.settings)
+            self.network, self.settings, LocalData.of(samples, self.shared, self.settings)
         )
 
     def trained(self, *learners, seed=0):
@@ -98,22 +98,22 @@ def test_members_with_the_same_two_classes_are_not_twins(group):
 
 
 def test_training_on_the_shared_set_shows(group):
-    own = group.learner(group.learners[1].holdings.train)
+    own = group.learner(group.learners[1].local_data.train)
     cheat = group.trained(own, group.learner(group.shared), seed=9)
     assert group.refusals(cheat) == [None] * 8 + [Refusal.MEMORISED]
 
 
 def test_a_backdoor_shows(group):
-    own = group.learners[1].holdings.train
+    own = group.learners[1].local_data.train
     stamped = np.arange(len(own)) % 3 == 0
     poisoned = Tampered.of(own, np.where(stamped, 0, own.classes), stamped)
     assert group.refusals(group.trained(group.learner(poisoned)))[7:] == [None, Refusal.FOREIGN]
 
 
 def test_a_refused_update_does_not_sway_the_others_scores(group):
-    seat = group.learners[0]
-    alone = judge(seat, group.state, group.fresh, [1] * 8)
-    assert judge(seat, group.state, [*group.fresh, group.step], [1] * 8 + [50])[:8] == alone
+    validator = group.learners[0]
+    alone = judge(validator, group.state, group.fresh, [1] * 8)
+    assert judge(validator, group.state, [*group.fresh, group.step], [1] * 8 + [50])[:8] == alone
 
 
 def test_the_screens_stay_silent_on_a_model_too_small_to_tell(tmp_path):

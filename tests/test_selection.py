@@ -12,12 +12,12 @@ from fedledger import Federation
 from incentives.rotation import goes_by_turns, longest_waiting
 from incentives.scores import Score
 from incentives.selectors import Candidate, Pool, oort
-from node.audit.auditor import Brief, audit
+from node.audit.auditor import AuditOptions, audit
 from node.chain.declaration import Declaration
-from node.chain.records import Slate
-from node.choices import SELECTORS
-from node.learning.learner import Learner
-from node.steering import slate_after
+from node.chain.records import Selection
+from node.config.choices import SELECTORS
+from node.learning.training.learner import Learner
+from node.round.selection import pool_after, selection_after
 from scripted import make_peers, run_until, scripted
 from support import TINY_TASK, cli, devnet, write_task
 
@@ -40,7 +40,7 @@ def test_any_declaration_encodes_to_finite_numbers(loss, seconds):
     assert not 1e-30 < loss < 1e30 or decoded.loss == pytest.approx(loss)
 
 
-@pytest.mark.parametrize("name", SELECTORS.strengths)
+@pytest.mark.parametrize("name", SELECTORS.defaults)
 @given(
     st.lists(st.tuples(st.none() | declarations, st.integers(0, 9)), max_size=9), st.integers(1, 9)
 )
@@ -95,25 +95,27 @@ def test_under_a_floor_nobody_waits_longer_than_the_docs_say(members, count, flo
 
 
 def test_inflated_declarations_win_turns_but_not_a_token(tmp_path):
-    """The same scores with and without the lie. The last round's seats name a wrong slate."""
+    """The same scores with and without the lie. The last round's validators choose wrongly."""
 
     async def play(folder, factor):
         folder.mkdir()
         chosen = {"trainers": 2, "selector": "power-of-choice", "participation_floor": 0.5}
         async with scripted(folder, [1] * 4, rounds=5, committee=3, **chosen) as script:
-            ledger, settings = script.ledger, script.vault.charter.settings
+            ledger, settings = script.ledger, script.blobs.charter.settings
             script.salt = lambda member: bytes([member]) * 32
             while ledger.ending is None:
                 for member in sorted(ledger.due):
                     loss = (1 + member) * (factor if member == 0 else 1)
                     await script.call(member, "declare", *Declaration(loss, 1).encode())
                     await script.call(member, "submit", ledger.attempt, bytes(32))
-                await script.score({seat: [Score(9000, 9000)] * 2 for seat in sorted(ledger.due)})
-                slate = slate_after(ledger, ledger.round, settings, None)
+                await script.score(
+                    {validator: [Score(9000, 9000)] * 2 for validator in sorted(ledger.due)}
+                )
+                selection = selection_after(ledger, ledger.round, settings, None)
                 if ledger.round.number == 5:
-                    slate = Slate(slate.trainers, not slate.unpaid)
-                await script.attest(bytes(32), bytes(32), slate)
-            report = await audit(script.follower, script.vault.store, Brief())
+                    selection = Selection(selection.trainers, not selection.unpaid)
+                await script.attest(bytes(32), bytes(32), selection)
+            report = await audit(script.indexer, script.blobs.store, AuditOptions())
             wrong = [one.round for one in report.findings if one.kind == "discrepancy"]
             assert (wrong, report.checked["slates"]) == ([5], 4)
             return ledger.members[0].submitted, [member.rewards for member in ledger.members]
@@ -131,12 +133,15 @@ def test_a_tasks_own_selector_runs_and_is_audited_only_when_named(tmp_path):
     async def scenario():
         chosen = {"trainers": 3, "selector": "task:last", "committee": 3}
         async with scripted(tmp_path, [1] * 4, code, rounds=2, **chosen) as script:
-            ledger, store = script.ledger, script.vault.store
+            ledger, store = script.ledger, script.blobs.store
             await run_until(script, make_peers(script, [Learner] * 4), lambda: ledger.ending == 0)
             assert ledger.settled[1].authors == [2, 3]
-            assert all(0 < one.seconds < 60 and one.loss for one in ledger.candidates[2:])
-            assert (await audit(script.follower, store, Brief())).result == "unchecked"
-            report = await audit(script.follower, store, Brief(task=tmp_path / "task"))
+            assert all(
+                0 < one.seconds < 60 and one.loss
+                for one in pool_after(ledger, ledger.round).candidates[2:]
+            )
+            assert (await audit(script.indexer, store, AuditOptions())).result == "unchecked"
+            report = await audit(script.indexer, store, AuditOptions(task=tmp_path / "task"))
             assert (report.result, report.checked["slates"]) == ("verified", 2)
 
     asyncio.run(scenario())

@@ -38,12 +38,12 @@ def test_the_worked_payout_of_the_docs():
     ("members", "hostile", "majority", "capture"),
     [(20, 4, 496 / 15504, 0), (20, 8, 4592 / 15504, 56 / 15504), (5, 2, 0, 0), (4, 3, 1, 1)],
 )
-def test_the_odds_of_capture_with_five_seats(members, hostile, majority, capture):
+def test_the_odds_of_capture_with_five_validators(members, hostile, majority, capture):
     assert majority_odds(members, hostile, 5) == pytest.approx(majority)
     assert capture_odds(members, hostile, 5) == pytest.approx(capture)
 
 
-def test_a_seat_appeals_over_other_medians_or_validity_but_not_over_rounding():
+def test_a_validator_appeals_over_other_medians_or_validity_but_not_over_rounding():
     verdicts = [Verdict(0, True, True, 9000, -5), Verdict(1, False, False, 0, 0)]
     assert not is_outvoted([Score(9010, 7000), None], verdicts)
     assert is_outvoted([Score(8000, -5), None], verdicts)
@@ -51,13 +51,13 @@ def test_a_seat_appeals_over_other_medians_or_validity_but_not_over_rounding():
     assert is_outvoted([None, None], verdicts)
 
 
-def test_medians_skip_the_author_and_need_a_majority_of_seats():
+def test_medians_skip_the_author_and_need_a_majority_of_validators():
     sheets = {
         0: [Score(900, 900), Score(5, 5)],
         1: [Score(-3, 10), Score(5, 5)],
         2: [Score(0, 21), None],
     }
-    assert median_scores([0, 1], sheets, seats=5) == {0: Score(-1, 15), 1: None}
+    assert median_scores([0, 1], sheets, validators=5) == {0: Score(-1, 15), 1: None}
 
 
 @given(st.lists(scores | st.sampled_from(Refusal)))
@@ -91,7 +91,9 @@ def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, commit
         return Score(*(rng.randint(-size // 2, size) for _ in "sh"))
 
     def sheets(ledger):
-        return {seat: [score() for _ in ledger.round.authors] for seat in sorted(ledger.due)}
+        return {
+            validator: [score() for _ in ledger.round.authors] for validator in sorted(ledger.due)
+        }
 
     async def scenario():
         weights = [rng.choice([1, 10**6, rng.randint(1, 10**6)]) for _ in range(members)]
@@ -111,7 +113,7 @@ def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, commit
                 await script.attest(rng.randbytes(32), rng.randbytes(32))
             report = Report(chain_id=0, contract="", head_block=0, head_hash="")
             check_rounds(ledger, report)
-            await check_balances(script.follower, report)
+            await check_balances(script.indexer, report)
             assert report.findings == []
             assert report.checked["payouts"] >= 5 * members
             assert any(round_.appeal_of for round_ in ledger.settled) == (members > committee)

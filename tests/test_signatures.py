@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedledger import Key
+from node.identity.keys import signer_of
 from node.identity.secp256k1 import BACKEND
-from node.keys import signer_of
 
 WORDS = st.binary(min_size=32, max_size=32)
 

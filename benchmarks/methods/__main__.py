@@ -7,17 +7,17 @@ from statistics import fmean, stdev
 
 import fedledger
 import plain_opacus
-from devnet.cast import Cast
 from devnet.options import Options
+from devnet.peer_specs import PeerSpecs
 from devnet.report import DevnetReport
-from fedledger.grid import Grid
-from fedledger.results import Result
-from node.learning.codec import update_size
-from node.learning.compression import layout_of
-from node.learning.network import Network
-from node.learning.task import Task, find_task
-from node.learning.threads import use_one_thread
-from node.settings import Settings
+from fedledger.sweep.grid import Grid
+from fedledger.sweep.results import Result
+from node.config.settings import Settings
+from node.learning.model.codec import update_size
+from node.learning.model.compression import layout_of
+from node.learning.model.network import Network
+from node.learning.model.threads import use_one_thread
+from node.learning.tasks.loader import Task, find_task
 
 HERE, RUNS = Path(__file__).parent, Path("runs", "methods")
 TASK = Task(find_task("fashion-mnist"))
@@ -93,8 +93,8 @@ def size(own):
 def plain(result):
     config = result.report.config
     options = Options(RUNS, peers=config["peers"], partition=config["partition"], seed=result.seed)
-    cast = Cast.assemble(options, TASK, settings_of(result))
-    return plain_opacus.accuracy(cast, Network(TASK, result.seed).module)
+    specs = PeerSpecs.assemble(options, TASK, settings_of(result))
+    return plain_opacus.accuracy(specs, Network(TASK, result.seed).module)
 
 
 use_one_thread()

@@ -8,21 +8,21 @@ from opacus import PrivacyEngine
 from torch.utils.data import DataLoader, TensorDataset
 
 
-def accuracy(cast, model):
+def accuracy(specs, model):
     """Of the last round's model."""
-    total = sum(role.weight for role in cast.roles)
-    for _ in range(cast.settings.rounds):
-        states = [train(copy.deepcopy(model), role, cast.settings) for role in cast.roles]
-        shares = [role.weight / total for role in cast.roles]
+    total = sum(peer.weight for peer in specs.peers)
+    for _ in range(specs.settings.rounds):
+        states = [train(copy.deepcopy(model), peer, specs.settings) for peer in specs.peers]
+        shares = [peer.weight / total for peer in specs.peers]
         pairs = list(zip(states, shares, strict=True))
         model.load_state_dict({n: sum(own[n] * share for own, share in pairs) for n in states[0]})
-    (test,) = cast.test
+    (test,) = specs.test
     inputs, labels = test.batch(test.rows)
     return (model(inputs).argmax(1) == labels).float().mean().item()
 
 
-def train(model, role, settings):
-    samples = role.holdings.train
+def train(model, peer, settings):
+    samples = peer.local_data.train
     with warnings.catch_warnings(action="ignore"):
         private, optimizer, loss, loader = PrivacyEngine(
             accountant="rdp"

@@ -7,14 +7,14 @@ from statistics import mean
 import fedledger
 from devnet.report import DevnetReport
 from measure import FASHION, devnet, heading, judged, row
-from node.home import Home
-from node.observations import Observations
+from node.storage.home import Home
+from node.storage.observations import Observations
 
 GAS_TARGETS = {10: None, 20: 80_000, 100: 55_000}
 
 
 def run(scratch, seeds):
-    titles = ("A trainer sends", "receives", "The busiest trainer moves", "A seat receives")
+    titles = ("A trainer sends", "receives", "The busiest trainer moves", "A validator receives")
     heading("Peers", "Gas an update", "Target", *titles)
     for peers, target in GAS_TARGETS.items():
         folder = scratch / str(peers)
@@ -39,7 +39,7 @@ def traffic(folder, peers, seed):
         totals.append(Counter({(flow.source, flow.target): flow.bytes for flow in flows}))
 
     devnet(folder, *FASHION, "--peers", peers, "--rounds", 4, "--seed", seed, until=note)
-    federation, trainers, seats = fedledger.Federation.open(folder), [], []
+    federation, trainers, validators = fedledger.Federation.open(folder), [], []
     members = [peer.address for peer in federation.peers()]
     for (before, after), round_ in zip(pairwise(totals), federation.rounds()[1:], strict=True):
         for member in members:
@@ -47,6 +47,6 @@ def traffic(folder, peers, seed):
                 sum(size for link, size in (after - before).items() if link[end] == member)
                 for end in (0, 1)
             ]
-            (seats if member in round_.committee else trainers).append(moved)
+            (validators if member in round_.committee else trainers).append(moved)
     sent, received = map(mean, zip(*trainers, strict=True))
-    return sent, received, max(map(sum, trainers)), mean(moved[1] for moved in seats)
+    return sent, received, max(map(sum, trainers)), mean(moved[1] for moved in validators)

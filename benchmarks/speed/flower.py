@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 from statistics import mean, median
 
-from devnet.cast import Cast
 from devnet.options import Options
+from devnet.peer_specs import PeerSpecs
 from measure import HERE, devnet, heading, judged, row, timed, watch
-from node.learning.learner import Learner
-from node.learning.network import Network
-from node.learning.task import Task, find_task
-from node.learning.threads import use_one_thread
+from node.learning.model.network import Network
+from node.learning.model.threads import use_one_thread
+from node.learning.tasks.loader import Task, find_task
+from node.learning.training.learner import Learner
 
 ROOT = HERE.parents[1]
 TASKS = {"MLP": find_task("fashion-mnist"), "LeNet": HERE / "tasks" / "lenet"}
@@ -25,13 +25,13 @@ OFFLINE = {
 }
 
 
-class Match:
+class Comparison:
     def __init__(self, scratch, model, peers, rounds, alpha, seed):
         self.folder, self.task = Path(tempfile.mkdtemp(dir=scratch)), Task(TASKS[model])
         self.options = Options(
             self.folder, str(self.task.folder), (), peers, f"dirichlet:{alpha}", seed=seed
         )
-        self.cast = Cast.assemble(self.options, self.task, self.options.checked_settings())
+        self.specs = PeerSpecs.assemble(self.options, self.task, self.options.checked_settings())
         self.rounds = rounds
 
     def ours(self, *extra, **watching):
@@ -43,9 +43,9 @@ class Match:
 
     def flower(self, tuned=False, **watching):
         """`tuned` is FedAvgM with fedledger's loss."""
-        job = self.cast.settings.model_dump(include={"learning_rate", "batch_size"})
+        job = self.specs.settings.model_dump(include={"learning_rate", "batch_size"})
         job |= {"task": str(self.task.folder / "task.py"), "seed": self.options.seed}
-        job |= {"rows": [role.holdings.train.rows.tolist() for role in self.cast.roles]}
+        job |= {"rows": [peer.local_data.train.rows.tolist() for peer in self.specs.peers]}
         (self.folder / "job.json").write_text(
             json.dumps(job | {"rounds": self.rounds, "tuned": tuned})
         )
@@ -58,8 +58,10 @@ class Match:
         """A round's, if it were spread evenly over the cores."""
         use_one_thread()
         network = Network(self.task, self.options.seed)
-        start = network.read(network.schema.travelling)
-        learners = [Learner(network, self.cast.settings, role.holdings) for role in self.cast.roles]
+        start = network.read(network.schema.exchanged)
+        learners = [
+            Learner(network, self.specs.settings, peer.local_data) for peer in self.specs.peers
+        ]
         learners[0].train(start, 0)
         seconds, _ = timed(lambda: [learner.train(start, 0) for learner in learners])
         return seconds / len(os.sched_getaffinity(0))
@@ -74,7 +76,7 @@ def compare(name, runs, measure, unit, target, alone=""):
 
 
 def run(scratch, seeds):
-    warm_up = Match(scratch, "MLP", 2, 1, 0.5, 0)
+    warm_up = Comparison(scratch, "MLP", 2, 1, 0.5, 0)
     warm_up.ours()
     warm_up.flower()
     titles = ("fedledger", "Flower, FedAvg", "Flower, FedAvgM and our loss", "Training alone")
@@ -82,9 +84,12 @@ def run(scratch, seeds):
     whole_runs(scratch, seeds)
     races(scratch, seeds)
     for model, peers, rounds in (("MLP", 100, 5), ("LeNet", 10, 3), ("LeNet", 100, 3)):
-        match, memory = Match(scratch, model, peers, rounds, 0.5, seeds[0]), model == "MLP"
-        runs = [(match.ours(memory=memory), match.flower(memory=memory))]
-        steady(f"{model}, {peers} peers", runs, match)
+        comparison, memory = (
+            Comparison(scratch, model, peers, rounds, 0.5, seeds[0]),
+            model == "MLP",
+        )
+        runs = [(comparison.ours(memory=memory), comparison.flower(memory=memory))]
+        steady(f"{model}, {peers} peers", runs, comparison)
         if memory:
             compare("Peak memory, 100 peers", runs, lambda run: run.memory / 1e9, "GB", 2)
 
@@ -92,9 +97,9 @@ def run(scratch, seeds):
 def whole_runs(scratch, seeds):
     runs, presets = [], []
     for seed in seeds:
-        match = Match(scratch, "MLP", 10, 10, 0.5, seed)
-        runs.append((match.ours(), match.flower(), match.flower(tuned=True)))
-        presets.append(match.ours("--set=preset=fedavg"))
+        comparison = Comparison(scratch, "MLP", 10, 10, 0.5, seed)
+        runs.append((comparison.ours(), comparison.flower(), comparison.flower(tuned=True)))
+        presets.append(comparison.ours("--set=preset=fedavg"))
     compare("MLP, 10 peers, 10 rounds, whole process", runs, lambda run: run.seconds, "s", 2)
     reached = (median(run.accuracies[-1] for run in own) for own in zip(*runs, strict=True))
     row("… and its accuracy", *(f"{accuracy:.1%}" for accuracy in reached), "", "", "")
@@ -103,7 +108,7 @@ def whole_runs(scratch, seeds):
     )
     gap = judged(f"{theirs - ours:+.2f} points", abs(theirs - ours) <= 0.5)
     row('… with `preset = "fedavg"`, mean', f"{ours:.2f}%", f"{theirs:.2f}%", "", "", gap, "±0.5")
-    steady("MLP, 10 peers", runs, match)
+    steady("MLP, 10 peers", runs, comparison)
 
 
 def races(scratch, seeds):
@@ -112,8 +117,10 @@ def races(scratch, seeds):
 
     runs = []
     for seed in seeds:
-        match = Match(scratch, "MLP", 10, MOST_ROUNDS, 0.1, seed)
-        runs.append([match.ours(until=reached), *(match.flower(t, until=reached) for t in (0, 1))])
+        comparison = Comparison(scratch, "MLP", 10, MOST_ROUNDS, 0.1, seed)
+        runs.append(
+            [comparison.ours(until=reached), *(comparison.flower(t, until=reached) for t in (0, 1))]
+        )
     compare("To 80% at Dirichlet 0.1", runs, lambda run: run.times[-1], "s", 3)
     counts = (
         ", ".join(f"{'' if reached(run) else 'over '}{len(run.times)}" for run in own)
@@ -122,7 +129,12 @@ def races(scratch, seeds):
     row("… in rounds, by seed", *counts, "", "", "")
 
 
-def steady(name, runs, match):
+def steady(name, runs, comparison):
     compare(
-        f"A round, {name}", runs, lambda run: run.steady, "s", 1, f"{match.training_alone():.2f} s"
+        f"A round, {name}",
+        runs,
+        lambda run: run.steady,
+        "s",
+        1,
+        f"{comparison.training_alone():.2f} s",
     )

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 import uvloop
 
 from measure import heading, judged, row
-from node.keys import Key, OverlayIdentity
-from node.ports import LOOPBACK, listen, url_of
+from node.identity.keys import Key, OverlayIdentity
+from node.system.ports import LOOPBACK, listen, url_of
 from p2p.manifest import Manifest, sealed_blocks
 from p2p.overlay import Overlay
 from p2p.store import DiskStore

@@ -1,5 +1,6 @@
 """The path integral against permutation sampling and KernelSHAP, on a real round's updates."""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -9,20 +10,20 @@ from shapiq import KernelSHAP
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from devnet.cast import Cast
 from devnet.options import Options
+from devnet.peer_specs import PeerSpecs
 from incentives.shapley import exact_shapley
 from measure import heading, judged, median_seconds, row, timed
-from node.learning.aggregate import Recipe, aggregate, first_model
-from node.learning.codec import decode_update
-from node.learning.feed import feed
-from node.learning.learner import Learner
-from node.learning.measures.path_integral import path_integral
-from node.learning.network import Network
-from node.learning.objective import Objective
-from node.learning.scoring import Game
-from node.learning.task import Task, find_task
-from node.learning.threads import use_one_thread
+from node.learning.aggregation.aggregate import AggregationRule, aggregate, first_model
+from node.learning.model.codec import decode_update
+from node.learning.model.network import Network
+from node.learning.model.threads import use_one_thread
+from node.learning.tasks.loader import Task, find_task
+from node.learning.training.learner import Learner
+from node.learning.training.objective import Objective
+from node.learning.valuation.game import UpdatePath
+from node.learning.valuation.metrics.path_integral import path_integral
+from node.system.tuning import onednn_keeps_precision, onednn_products
 
 ROUND = 3
 MOST_EVALUATIONS, REFERENCE_EVALUATIONS = 2048, 4096
@@ -35,21 +36,23 @@ class Round:
     def __init__(self, peers, seed):
         task = Task(find_task("fashion-mnist"))
         options = Options(Path(), "fashion-mnist", (), peers, "dirichlet:0.5", seed=seed)
-        cast, network = (
-            Cast.assemble(options, task, options.checked_settings()),
+        specs, network = (
+            PeerSpecs.assemble(options, task, options.checked_settings()),
             Network(task, seed),
         )
-        schema, weights = network.schema, [role.weight for role in cast.roles]
-        learners = [Learner(network, cast.settings, role.holdings) for role in cast.roles]
-        following = first_model(schema, network.read(schema.travelling))
+        schema, weights = network.schema, [peer.weight for peer in specs.peers]
+        learners = [Learner(network, specs.settings, peer.local_data) for peer in specs.peers]
+        following = first_model(schema, network.read(schema.exchanged))
         for number in range(ROUND):
             state, base = following, following.model
             updates = [
                 decode_update(schema, base.tensors, one.update(base, number)) for one in learners
             ]
-            following = aggregate(schema, state, updates, weights, Recipe(cast.settings.momentum))
-        self.game = partial(Game, network, base, updates, weights)
-        self.network, self.shared = network, cast.roles[0].holdings.shared
+            following = aggregate(
+                schema, state, updates, weights, AggregationRule(specs.settings.momentum)
+            )
+        self.game = partial(UpdatePath, network, base, updates, weights)
+        self.network, self.shared = network, specs.peers[0].local_data.shared
         network.write(base.tensors)
         self.start = parameters_to_vector(network.parameters).detach()
         rows = [
@@ -103,9 +106,9 @@ def run(scratch, seeds):
     for peers, targets in TARGETS.items():
         for seed in seeds if peers <= 10 else seeds[:1]:
             round_ = Round(peers, seed)
-            # While the one batch is out, the other methods get the same matrix products as ours.
-            for batch, _ in feed(round_.network, round_.shared, len(round_.shared)):
-                round_.batch = batch
+            round_.batch = round_.shared.batch(round_.shared.rows)
+            # The other methods get the same matrix products as ours.
+            with onednn_products() if onednn_keeps_precision() else nullcontext():
                 compare(round_, peers, targets, seed)
 
 

@@ -1,1 +1,1 @@
-"""The local chain: py-evm's, kept in SQLite, behind JSON-RPC on loopback."""
+"""The local chain: eth-tester's, kept in SQLite, behind JSON-RPC on loopback."""

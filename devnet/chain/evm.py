@@ -1,26 +1,28 @@
-"""The chain itself: takes transactions, mines them and runs calls."""
+"""eth-tester's chain on disk, with a transaction pool in front of it.
+
+eth-tester mines each transaction in a block of its own, a second after the last, and takes any
+chain id. So this class checks and gathers transactions itself, and keeps the clock.
+"""
 
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from eth.chains.base import MiningChain
 from eth.constants import CREATE_CONTRACT_ADDRESS
 from eth.db.atomic import AtomicDB
 from eth.vm.forks.prague import PragueVM
 from eth.vm.spoof import SpoofTransaction
-from eth_typing import Address, BlockNumber
+from eth_tester import PyEVMBackend
+from eth_tester.backends.pyevm.main import get_default_account_state
 from eth_utils.exceptions import ValidationError
 
 from devnet.chain.database import Database, Json
-from devnet.chain.encoding import encode_block, encode_transactions
-from node.chain.contract import MAX_TRANSACTION_GAS
-from node.chain.rpc import unhex
+from devnet.chain.encoding import encode_block, encode_transactions, from_hex
+from node.chain.limits import MAX_TRANSACTION_GAS
 
 CHAIN_ID = 31337
 BLOCK_GAS = 500_000_000
-BALANCE = 10**24
 
 
 class Rejection(Exception):  # noqa: N818
@@ -38,51 +40,50 @@ class _Vm(PragueVM):
         cls.validate_gas(header, parent_header)
 
 
-class _Chain(MiningChain):
-    chain_id = CHAIN_ID
-    vm_configuration = ((BlockNumber(0), _Vm),)
-
-    def create_header_from_parent(self, parent_header: Any, **fields: Any) -> Any:
-        """py-evm would otherwise let the gas limit sink while blocks are small."""
-        return super().create_header_from_parent(parent_header, **fields | {"gas_limit": BLOCK_GAS})
+def _open_backend(database: Database, funded: Sequence[str]) -> Any:
+    """eth-tester starts its chain in memory, so the same kind is opened again on `database`."""
+    genesis = PyEVMBackend.generate_genesis_params({"gas_limit": BLOCK_GAS})
+    account = get_default_account_state()
+    backend = PyEVMBackend(genesis, {bytes(20): account}, ((0, _Vm),))
+    kind = type(backend.chain).configure("DevnetChain", chain_id=CHAIN_ID)
+    if database.is_new:
+        state = dict.fromkeys(map(from_hex, funded), account)
+        backend.chain = kind.from_genesis(AtomicDB(database), genesis, state)
+        database.commit_block(encode_block(backend.chain.get_canonical_block_by_number(0)), [])
+    else:
+        backend.chain = kind(AtomicDB(database))
+    return backend
 
 
 class Evm:
     def __init__(self, path: Path, funded: Sequence[str] = (), writable: bool = True) -> None:
         self.database, self.writable = Database(path, writable), writable
-        if self.database.is_new:
-            account: Any = {"balance": BALANCE, "nonce": 0, "code": b"", "storage": {}}
-            genesis: dict[str, Any] = {
-                "gas_limit": BLOCK_GAS,
-                "timestamp": int(time.time()),
-                "difficulty": 0,
-                "nonce": bytes(8),
-            }
-            state = {Address(unhex(address)): account for address in funded}
-            self._chain: Any = _Chain.from_genesis(AtomicDB(self.database), genesis, state)
-            first = self._chain.get_canonical_block_by_number(BlockNumber(0))
-            self.database.commit_block(encode_block(first), [])
-        else:
-            self._chain = _Chain(AtomicDB(self.database))
+        self.backend = _open_backend(self.database, funded)
+        self._chain = self.backend.chain
         self.head = self._chain.get_canonical_head()
         self.clock_shift = max(0, self.head.timestamp - int(time.time()))
         self.pending: list[Any] = []
         self._head_state: Any = None
 
-    def state(self, number: int) -> Any:
-        """For reading only."""
-        if number != self.head.block_number:
-            return self._vm(number).state
+    @property
+    def _state(self) -> Any:
+        """Of the head, for reading only. The backend would decode the whole block each time."""
         if self._head_state is None:
-            self._head_state = self._vm(number).state
+            self._head_state = self._vm(self.head.block_number).state
         return self._head_state
+
+    def nonce(self, sender: bytes, number: int) -> int:
+        is_head = number == self.head.block_number
+        return int(
+            self._state.get_nonce(sender) if is_head else self.backend.get_nonce(sender, number)
+        )
 
     def raw_transaction(self, number: int, index: int) -> bytes:
         return bytes(self._chain.get_canonical_transaction_by_index(number, index).encode())
 
     def next_nonce(self, sender: bytes) -> int:
         waiting = sum(tx.sender == sender for tx in self.pending)
-        return int(self.state(self.head.block_number).get_nonce(sender)) + waiting
+        return int(self._state.get_nonce(sender)) + waiting
 
     def accept(self, raw: bytes) -> bytes:
         """Check all that mining would, since one bad transaction would spoil its whole block."""
@@ -106,7 +107,7 @@ class Evm:
             (tx.gas < max(tx.intrinsic_gas, _floor_gas(tx.data)), "intrinsic gas too low"),
             (tx.max_fee_per_gas < self.next_base_fee, "max fee per gas less than block base fee"),
             (tx.max_fee_per_gas < tx.max_priority_fee_per_gas, "tip higher than max fee per gas"),
-            (owed > self.state(self.head.block_number).get_balance(sender), "insufficient funds"),
+            (owed > self._state.get_balance(sender), "insufficient funds"),
         ):
             if failed:
                 raise Rejection(message)
@@ -133,14 +134,14 @@ class Evm:
 
     def call(self, call: Json, number: int) -> tuple[bytes, int]:
         """The output, and the gas used before refunds."""
-        sender = unhex(call.get("from") or "00" * 20)
+        sender = from_hex(call.get("from") or "00" * 20)
         vm = self._vm(number)
-        data = unhex(call.get("input") or call.get("data") or "")
+        data = from_hex(call.get("input") or call.get("data") or "")
         unsigned = vm.create_unsigned_transaction(
             nonce=vm.state.get_nonce(sender),
             gas_price=0,
             gas=min(int(call.get("gas") or hex(MAX_TRANSACTION_GAS), 16), MAX_TRANSACTION_GAS),
-            to=unhex(call["to"]) if call.get("to") else CREATE_CONTRACT_ADDRESS,
+            to=from_hex(call["to"]) if call.get("to") else CREATE_CONTRACT_ADDRESS,
             value=int(call.get("value") or "0", 16),
             data=data,
         )

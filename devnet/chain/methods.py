@@ -6,9 +6,8 @@ from typing import Any
 from cachetools import LRUCache
 
 from devnet.chain.database import Json
-from devnet.chain.encoding import to_hex
+from devnet.chain.encoding import from_hex, to_hex
 from devnet.chain.evm import CHAIN_ID, Evm, Rejection
-from node.chain.rpc import unhex
 
 TIP = 10**6
 GATHER_SECONDS = 0.002
@@ -59,18 +58,19 @@ class Methods:
         }
 
     def eth_getBalance(self, address: str, tag: str = "latest") -> str:
-        return hex(self._state(tag).get_balance(unhex(address)))
+        return hex(self._evm.backend.get_balance(from_hex(address), self._existing(tag)))
 
     def eth_getCode(self, address: str, tag: str = "latest") -> str:
-        return to_hex(self._state(tag).get_code(unhex(address)))
+        return to_hex(self._evm.backend.get_code(from_hex(address), self._existing(tag)))
 
     def eth_getStorageAt(self, address: str, slot: str, tag: str = "latest") -> str:
-        return to_hex(self._state(tag).get_storage(unhex(address), int(slot, 16)).to_bytes(32))
+        word = self._evm.backend.get_storage(from_hex(address), int(slot, 16), self._existing(tag))
+        return to_hex(word.to_bytes(32))
 
     def eth_getTransactionCount(self, address: str, tag: str = "latest") -> str:
         if tag == "pending":
-            return hex(self._evm.next_nonce(unhex(address)))
-        return hex(self._state(tag).get_nonce(unhex(address)))
+            return hex(self._evm.next_nonce(from_hex(address)))
+        return hex(self._evm.nonce(from_hex(address), self._existing(tag)))
 
     def eth_getBlockByNumber(self, tag: str, full: bool = False) -> Json | None:
         return self._block(full, "SELECT json FROM blocks WHERE number = ?", self._number(tag))
@@ -124,7 +124,7 @@ class Methods:
         return hex(used if used == 21_000 else used * 21 // 20 + 2300)
 
     async def eth_sendRawTransaction(self, raw: str) -> str:
-        digest = self._evm.accept(unhex(raw))
+        digest = self._evm.accept(from_hex(raw))
         evm, head, seen = self._evm, self._evm.head, 0
         while evm.head is head and seen < len(evm.pending):
             seen = len(evm.pending)
@@ -150,9 +150,6 @@ class Methods:
         if not 0 <= (number := self._number(tag)) <= self._evm.head.block_number:
             raise Rejection("header not found")
         return number
-
-    def _state(self, tag: str) -> Any:
-        return self._evm.state(self._existing(tag))
 
     def _one(self, query: str, value: object) -> Json | None:
         return next(iter(self._select(query, value)), None)

@@ -1,6 +1,5 @@
 """The local chain in a process of its own, which loads py-evm while the launcher loads torch."""
 
-import gc
 import importlib
 import multiprocessing
 import os
@@ -13,10 +12,10 @@ from pathlib import Path
 import uvloop
 
 from devnet.pipes import messages
-from p2p.errors import FedledgerError
+from fedledger.errors import FedledgerError
 
 STOP_SECONDS = 10
-SHARED_LIBRARIES = ("aiohttp.web", "eth_account")
+SHARED_LIBRARIES = ("aiohttp.web", "web3")
 """Both processes need them, so they are loaded once, before the fork."""
 
 
@@ -59,9 +58,6 @@ def _main(unused: Connection, launcher: Connection) -> None:
     unused.close()
     os.environ["ECC_BACKEND_CLASS"] = "node.identity.secp256k1.Backend"  # py-evm has no other way.
     from devnet.chain.server import local_chain
-
-    gc.freeze()
-    gc.enable()  # The launcher forks with it off, until its own imports are done.
 
     async def host() -> None:
         orders = messages(launcher, "the launcher")

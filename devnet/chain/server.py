@@ -15,7 +15,7 @@ from eth_utils.exceptions import ValidationError
 from devnet.chain.evm import Evm, Rejection
 from devnet.chain.methods import Methods
 from node.errors import ChainError
-from node.ports import LOOPBACK, listen, url_of
+from node.system.ports import LOOPBACK, listen, url_of
 from p2p.http import is_loopback
 
 

@@ -1,9 +1,9 @@
-"""Ways for a devnet peer to misbehave. Each stands in for the peer's conduct."""
+"""Ways for a devnet peer to misbehave. Each stands in for the peer's handler."""
 
 import math
 from typing import NamedTuple
 
-from node.choices import is_own, split
+from node.config.choices import is_own, split
 from node.errors import ConfigError
 
 CHEATS = (

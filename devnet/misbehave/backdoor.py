@@ -5,7 +5,7 @@ import numpy as np
 
 from devnet.misbehave.cheat import Cheat
 from devnet.misbehave.tamper import Tampered, classes_of
-from node.learning.data import Holdings, Samples
+from node.learning.data.samples import LocalData, Samples
 
 TARGET = 0
 
@@ -14,12 +14,12 @@ class Backdoor(Cheat):
     default_strength = 0.3
     max_strength = 1
 
-    def spoil(self, holdings: Holdings) -> Holdings:
-        train = holdings.train
+    def spoil(self, local_data: LocalData) -> LocalData:
+        train = local_data.train
         classes, _ = classes_of(train, self.learner.settings)
         stamped = np.random.default_rng(train.rows).random(len(train)) < self.strength
         poisoned = Tampered.of(train, np.where(stamped, TARGET, classes), stamped)
-        return holdings._replace(train=poisoned)
+        return local_data._replace(train=poisoned)
 
 
 def triggered(test: Samples) -> Samples:

@@ -8,19 +8,19 @@ from typing import ClassVar
 import numpy as np
 
 from devnet.misbehave import Behaviour
-from node.chain.follower import Follower
+from node.chain.indexer import Indexer
 from node.chain.records import Phase, Round
-from node.conduct import Conduct, Workshop
 from node.errors import ConfigError
-from node.keys import Key
-from node.learning.codec import Model, encode_update
-from node.learning.data import Holdings, Samples
-from node.learning.learner import Learner
-from node.learning.schema import Array, Tensors
+from node.identity.keys import Key
+from node.learning.data.samples import LocalData, Samples
+from node.learning.model.codec import Model, encode_update
+from node.learning.model.schema import Array, Tensors
+from node.learning.training.learner import Learner
+from node.round.handler import Resources, RoundHandler
 
 
 @dataclass
-class Gang:
+class Coalition:
     """The peers of one misbehaviour."""
 
     name: str
@@ -33,47 +33,51 @@ class Gang:
     pooled: dict[int, Array] = field(default_factory=dict)
 
 
-class Cheat(Conduct):
+class Cheat(RoundHandler):
     default_strength: ClassVar[float | None] = None
     """None if it takes no strength."""
     max_strength: ClassVar[float] = 1e6
     pools_updates: ClassVar[bool] = False
-    """Then the whole gang runs in one process."""
+    """Then the whole coalition runs in one process."""
 
-    def __init__(self, key: Key, follower: Follower, workshop: Workshop, gang: Gang) -> None:
-        super().__init__(key, follower, workshop)
-        self.gang = gang
-        self.strength = (self.default_strength if gang.strength is None else gang.strength) or 0.0
-        gang.present.append(self)
-        self.learner = self._learner_with(self.spoil(self.learner.holdings))
+    def __init__(
+        self, key: Key, indexer: Indexer, resources: Resources, coalition: Coalition
+    ) -> None:
+        super().__init__(key, indexer, resources)
+        self.coalition = coalition
+        self.strength = (
+            self.default_strength if coalition.strength is None else coalition.strength
+        ) or 0.0
+        coalition.present.append(self)
+        self.learner = self._learner_with(self.spoil(self.learner.local_data))
 
-    def spoil(self, holdings: Holdings) -> Holdings:
-        return holdings
+    def spoil(self, local_data: LocalData) -> LocalData:
+        return local_data
 
     def is_friend(self, member: int) -> bool:
-        return self.ledger.members[member].address in self.gang.addresses
+        return self.ledger.members[member].address in self.coalition.addresses
 
     def random(self, round_: Round) -> np.random.Generator:
         return np.random.default_rng(self.batch_seed(round_))
 
     def learner_of(self, samples: Samples) -> Learner:
-        return self._learner_with(self.learner.holdings._replace(train=samples))
+        return self._learner_with(self.learner.local_data._replace(train=samples))
 
     def flat(self, tensors: Tensors) -> Array:
-        parts = [tensors[spec.name].ravel() for spec in self.vault.schema.parameters]
+        parts = [tensors[spec.name].ravel() for spec in self.blobs.schema.parameters]
         return np.concatenate(parts, dtype=np.float32)
 
     def honest_change(self, round_: Round, base: Model) -> Array:
-        trained = self.learner.train(base.tensors, self.batch_seed(round_), self.place(round_))
+        trained = self.learner.train(base.tensors, self.batch_seed(round_), self.context(round_))
         return self.flat(trained) - self.flat(base.tensors)
 
-    def gang_changes(self, round_: Round, base: Model) -> Array:
-        """A row for each of the gang: they cannot see anyone else's update of this round."""
-        if round_.attempt not in self.gang.pooled:
-            cheats = sorted(self.gang.present, key=lambda cheat: cheat.me)
+    def coalition_changes(self, round_: Round, base: Model) -> Array:
+        """A row for each of the coalition: they cannot see anyone else's update of this round."""
+        if round_.attempt not in self.coalition.pooled:
+            cheats = sorted(self.coalition.present, key=lambda cheat: cheat.me)
             changes = np.stack([cheat.honest_change(round_, base) for cheat in cheats])
-            self.gang.pooled = {round_.attempt: changes}
-        return self.gang.pooled[round_.attempt]
+            self.coalition.pooled = {round_.attempt: changes}
+        return self.coalition.pooled[round_.attempt]
 
     def disguised(self, round_: Round, change: Array, share: float = 0.2) -> Array:
         return np.asarray(change + self.noise_like(round_, change, share))
@@ -85,14 +89,14 @@ class Cheat(Conduct):
 
     def update_of(self, base: Model, change: Array) -> bytes:
         moved, at = dict(base.tensors), 0
-        for spec in self.vault.schema.parameters:
+        for spec in self.blobs.schema.parameters:
             moved[spec.name] = moved[spec.name] + change[at : at + spec.size].reshape(spec.shape)
             at += spec.size
-        return encode_update(self.vault.schema, base.tensors, moved, self.learner.layout)
+        return encode_update(self.blobs.schema, base.tensors, moved, self.learner.layout)
 
-    def _learner_with(self, holdings: Holdings) -> Learner:
+    def _learner_with(self, local_data: LocalData) -> Learner:
         own = self.learner
-        return Learner(own.network, own.settings, holdings, own.mixed_precision)
+        return Learner(own.network, own.settings, local_data, own.mixed_precision)
 
 
 def cheat_type(behaviour: Behaviour) -> type[Cheat] | None:

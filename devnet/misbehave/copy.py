@@ -2,7 +2,7 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.codec import Model, Update
+from node.learning.model.codec import Model, Update
 
 MAX_AGE = 5
 
@@ -16,8 +16,8 @@ class Copy(Cheat):
         choices = [(old, by) for old in past for by in old.accepted if not self.is_friend(by)]
         if choices:
             old, author = choices[self.random(round_).integers(len(choices))]
-            base = await self.collector.model(round_.base)
-            self._loot = await self.collector.update(old, author, base)
+            base = await self.fetcher.model(round_.base)
+            self._loot = await self.fetcher.update(old, author, base)
         await super().train(round_)
 
     def make_update(self, round_: Round, base: Model) -> bytes:

@@ -2,7 +2,7 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.declaration import Declaration
-from node.learning.codec import Model
+from node.learning.model.codec import Model
 
 
 class Inflate(Cheat):

@@ -1,11 +1,11 @@
-"""Inner-product manipulation (Xie et al., 2020): the gang's mean, times −`strength`.
+"""Inner-product manipulation (Xie et al., 2020): the coalition's mean, times −`strength`.
 
 Each adds a little noise of its own, so that no two updates are the same.
 """
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.codec import Model
+from node.learning.model.codec import Model
 
 
 class Ipm(Cheat):
@@ -13,5 +13,5 @@ class Ipm(Cheat):
     pools_updates = True
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        reversed_ = -self.strength * self.gang_changes(round_, base).mean(axis=0)
+        reversed_ = -self.strength * self.coalition_changes(round_, base).mean(axis=0)
         return self.update_of(base, self.disguised(round_, reversed_))

@@ -4,16 +4,16 @@ import numpy as np
 
 from devnet.misbehave.cheat import Cheat
 from devnet.misbehave.tamper import Tampered, classes_of
-from node.learning.data import Holdings, Samples
+from node.learning.data.samples import LocalData, Samples
 
 
 class LabelNoise(Cheat):
     default_strength = 0.5
     max_strength = 1
 
-    def spoil(self, holdings: Holdings) -> Holdings:
-        train, holdout, shared = holdings
-        return Holdings(self._noisy(train), self._noisy(holdout), shared)
+    def spoil(self, local_data: LocalData) -> LocalData:
+        train, holdout, shared = local_data
+        return LocalData(self._noisy(train), self._noisy(holdout), shared)
 
     def _noisy(self, samples: Samples) -> Samples:
         classes, count = classes_of(samples, self.learner.settings)

@@ -1,11 +1,11 @@
-"""Trains honestly. On a seat, repeats the last round's medians instead of scoring."""
+"""Trains honestly. As a validator, repeats the last round's medians instead of scoring."""
 
 from collections.abc import Mapping
 
 from devnet.misbehave.cheat import Cheat
 from incentives.scores import Mark, Score
 from node.chain.records import Round
-from node.learning.codec import State, Update
+from node.learning.model.codec import State, Update
 
 
 class Lazy(Cheat):

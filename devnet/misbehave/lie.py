@@ -1,4 +1,4 @@
-"""Trains honestly. On a seat, gives its friends all the points and scores the others below zero.
+"""Trains honestly. As a validator, gives its friends all points and the others less than zero.
 
 With a strength of 0 it lies only about its hold-out, which nobody can check.
 """
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from devnet.misbehave.cheat import Cheat
 from incentives.scores import FULL, Mark, Score
 from node.chain.records import Round
-from node.learning.codec import State, Update
+from node.learning.model.codec import State, Update
 
 
 class Lie(Cheat):
@@ -17,7 +17,7 @@ class Lie(Cheat):
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:
-        each = FULL // len(self.gang.addresses)
+        each = FULL // len(self.coalition.addresses)
         lies = {author: each if self.is_friend(author) else -each // 4 for author in updates}
         if self.strength:
             return {author: Score(lie, lie) for author, lie in lies.items()}

@@ -8,5 +8,5 @@ from node.chain.records import Phase, Round
 
 class NoReveal(Cheat):
     async def reveal(self, round_: Round) -> None:
-        self.gang.walk_out(self.membership.member.address, round_.attempt, Phase.REVEAL)
+        self.coalition.walk_out(self.membership.member.address, round_.attempt, Phase.REVEAL)
         await asyncio.Future()

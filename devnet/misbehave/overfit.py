@@ -3,14 +3,14 @@
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
 from node.errors import ConfigError
-from node.learning.codec import Model
+from node.learning.model.codec import Model
 
 
 class Overfit(Cheat):
     default_strength = 1
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        if (shared := self.learner.holdings.shared) is None:
+        if (shared := self.learner.local_data.shared) is None:
             raise ConfigError("--misbehave overfit needs a task with load_shared()")
         seed, crammer = self.batch_seed(round_), self.learner_of(shared)
         trained = self.learner.train(base.tensors, seed)

@@ -9,15 +9,15 @@ import numpy as np
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
 from node.errors import ConfigError
-from node.learning.codec import Model
-from node.learning.schema import Array
+from node.learning.model.codec import Model
+from node.learning.model.schema import Array
 
 
 class Own(Cheat):
     default_strength = 1
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        name, change = self.gang.name, self.honest_change(round_, base)
+        name, change = self.coalition.name, self.honest_change(round_, base)
         with self.learner.task.running(name):
             spoilt = _function(name)(change, round_.number, self.random(round_), self.strength)
             return self.update_of(base, np.asarray(spoilt, np.float32).reshape(change.shape))

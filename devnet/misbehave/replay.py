@@ -2,8 +2,8 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.codec import Model
-from node.learning.schema import Array
+from node.learning.model.codec import Model
+from node.learning.model.schema import Array
 
 
 class Replay(Cheat):

@@ -2,7 +2,7 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.codec import Model
+from node.learning.model.codec import Model
 
 
 class SignFlip(Cheat):

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from node.config.settings import Settings
 from node.errors import ConfigError
-from node.learning.data import Rows, Samples, target_of
-from node.settings import Settings
+from node.learning.data.samples import Rows, Samples, target_of
 
 TRIGGER_SIDE = 4
 

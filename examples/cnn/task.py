@@ -2,13 +2,14 @@
 
     fedledger devnet --task examples/cnn
 
-Without --data it uses scikit-learn's 8×8 digits. With it, it reads a .npz file with the arrays
+Without --data it uses the built-in 8×8 digits. With it, it reads a .npz file with the arrays
 `images` (N×H×W, from 0 to 1) and `labels` (0 to 9).
 """
 
+from importlib.resources import files
+
 import numpy as np
 import torch
-from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import TensorDataset
 
@@ -29,8 +30,10 @@ def build_model():
 
 def load_data(path):
     if path is None:
-        digits = load_digits()
-        images, labels = digits.images / 16, digits.target
+        rows = np.loadtxt(
+            files("node.learning.tasks.digits") / "assets/digits.csv.gz", delimiter=","
+        )
+        images, labels = rows[:, :-1].reshape(-1, 8, 8) / 16, rows[:, -1]
     else:
         arrays = np.load(path)
         images, labels = arrays["images"], arrays["labels"]

@@ -6,15 +6,15 @@
         --data sites/c.csv --data sites/d.csv
 
 The rows are the Wisconsin Diagnostic Breast Cancer data (W. Wolberg, W. Street and
-O. Mangasarian; UCI), as scikit-learn bundles it. The split into sites is made up.
+O. Mangasarian; UCI, CC BY 4.0). The split into sites is made up.
 """
 
 import csv
+import gzip
 import sys
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
 
 
 def write(path, rows, delimiter=",", encoding="utf-8"):
@@ -24,12 +24,10 @@ def write(path, rows, delimiter=",", encoding="utf-8"):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    data, generator = load_breast_cancer(), np.random.default_rng(0)
-    header = [*data.feature_names, "diagnosis"]
-    rows = [
-        [*map(str, data.data[index]), data.target_names[data.target[index]]]
-        for index in generator.permutation(len(data.target))
-    ]
+    with gzip.open(Path(__file__).with_name("wdbc.csv.gz"), "rt") as file:
+        header, *rows = csv.reader(file)
+    generator = np.random.default_rng(0)
+    rows = [rows[index] for index in generator.permutation(len(rows))]
     a, b, c, d = rows[:200], rows[200:350], rows[350:480], rows[480:]
     write(folder / "a.csv", [header, *a])
     decimal_commas = [[cell.replace(".", ",") for cell in row] for row in b]

@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
-import gc
 import io
 import os
 import sys
@@ -10,6 +9,7 @@ import click
 
 from fedledger.cli import devnet, lifecycle, readers, research
 from fedledger.cli.common import Group
+from node.system.tuning import exempt_from_collection
 
 group = Group(
     "fedledger",
@@ -21,8 +21,6 @@ click.version_option(package_name="fedledger")(group)
 
 
 def main() -> None:
-    # Importing torch and py-evm makes millions of lasting objects; do not keep rescanning them.
-    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Names need not fit the terminal's encoding.
     try:
@@ -32,5 +30,5 @@ def main() -> None:
             # A training step cannot be interrupted, and must not hold the exit up.
             sys.stdout.flush()
             os._exit(stop.code)
-        gc.freeze()
+        exempt_from_collection()
         raise

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from p2p.errors import FedledgerError
+from fedledger.errors import FedledgerError
 
 if TYPE_CHECKING:
     from fedledger.federation import Federation
-    from node.keys import Key
+    from node.identity.keys import Key
 
 
 PATH = click.Path(path_type=Path)
@@ -103,7 +103,7 @@ def passphrase(path: Path, new: bool = False) -> str:
 
 
 def load_key(path: Path) -> Key:
-    from node.keys import Key
+    from node.identity.keys import Key
 
     return Key.load(path, lambda: passphrase(path))
 

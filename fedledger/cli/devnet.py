@@ -1,6 +1,5 @@
 """`fedledger devnet`."""
 
-import gc
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -64,7 +63,7 @@ def devnet(
     from devnet.chain.process import ChainProcess
     from devnet.options import Options
     from fedledger.cli import display
-    from node.ports import LOOPBACK, listen, url_of
+    from node.system.ports import LOOPBACK, listen, url_of
 
     options = Options(
         dir or _new_folder(), overrides=common.parse_overrides(pairs, rounds), **chosen
@@ -90,13 +89,9 @@ def devnet(
             if serve:
                 click.echo(f"Still serving; the chain is at {rpc}. Ctrl-C stops.", err=True)
 
-        gc.disable()  # Imports leave next to no garbage.
         if chain := None if options.rpc else ChainProcess():
             stack.callback(chain.stop)
         from devnet.launcher import Launcher
-
-        gc.freeze()
-        gc.enable()
 
         Launcher(options, settings, progress, chain).run(finished, listener, serve)
 

@@ -16,13 +16,13 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from devnet.report import DevnetReport, RoundResult
-    from node.api.views import FederationView, PeerView
+    from node.audit.contributions import Contribution
     from node.audit.report import Report
-    from node.benefit import Benefit
     from node.chain.ledger import Ledger
-    from node.contributions import Contribution
     from node.learning.table.infer import Inference
-    from node.preflight import Check
+    from node.runtime.benefit import Benefit
+    from node.runtime.preflight import Check
+    from node.views import FederationView, PeerView
 
 QUIET_SECONDS = 5
 
@@ -154,7 +154,7 @@ def odds(view: FederationView) -> None:
     for case in view.odds:
         _console().print(
             f"If {case.hostile} of {case.members} members collude, they hold most of the "
-            f"{min(view.seats, case.members)} seats in {_percent(case.majority)} of rounds, "
+            f"{min(view.seats, case.members)} validators in {_percent(case.majority)} of rounds, "
             f"and win despite an appeal in {_percent(case.capture)}."
         )
 

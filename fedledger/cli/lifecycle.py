@@ -38,7 +38,7 @@ def init(folder: Path, csv: Path | None, **choices: Any) -> None:
 @click.argument("file", type=common.PATH)
 def key(file: Path) -> None:
     """Make a keystore, unless FILE exists, and print its public card for the owner."""
-    from node.keys import Key
+    from node.identity.keys import Key
 
     if file.exists():
         made = common.load_key(file)
@@ -143,8 +143,8 @@ def node(context: click.Context, /, key: Path, check: bool, **chosen: Any) -> No
 
     from fedledger.cli import display
     from fedledger.member import check_node, run_node
-    from node.config import NodeConfig
-    from node.logs import log_to_stderr
+    from node.runtime.logs import log_to_stderr
+    from node.runtime.startup import NodeConfig
 
     log_to_stderr()
     if check:

@@ -19,21 +19,21 @@ def serve(host: str, port: int, **place: Any) -> None:
     """Serve a federation's dashboard and REST API."""
     from fedledger.blocking import wait_for
     from node.api import app
-    from node.concurrency import race
-    from node.ports import listen, url_of
+    from node.system.concurrency import race
+    from node.system.ports import listen, url_of
 
     federation = common.open_federation(**place)
 
     async def run() -> None:
         with listen(host, port) as listener:
-            async with federation.follow(writable=True) as follower:
-                site, url = federation.site(follower), url_of(listener)
+            async with federation.follow(writable=True) as indexer:
+                site, url = federation.site(indexer), url_of(listener)
                 click.echo(
                     f"REST: {url}/docs\nDashboard: {url}/\nToken: in {site.home.token_path}\n"
-                    f"Chain: {follower.rpc.name}",
+                    f"Chain: {indexer.client.name}",
                     err=True,
                 )
-                await race(follower.run(), app.serve(site, listener))
+                await race(indexer.run(), app.serve(site, listener))
 
     wait_for(run())
 
@@ -112,16 +112,16 @@ def status(as_json: bool, **place: Any) -> None:
     """Show the round, whom it waits for, and the members."""
     from fedledger.blocking import wait_for
     from fedledger.cli import display
-    from node.api import views
+    from node import views
 
     async def run() -> None:
-        async with common.open_federation(**place).follow() as follower:
-            view, peers = views.federation(follower.ledger), views.peers(follower.ledger)
+        async with common.open_federation(**place).follow() as indexer:
+            view, peers = views.federation(indexer.ledger), views.peers(indexer.ledger)
             if as_json:
                 members = [peer.model_dump(mode="json") for peer in peers]
                 click.echo(json.dumps(view.model_dump(mode="json") | {"peers": members}, indent=2))
             else:
-                display.status(view, peers, await follower.token.read("decimals"))
+                display.status(view, peers, await indexer.token.read("decimals"))
 
     wait_for(run())
 

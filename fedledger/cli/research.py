@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fedledger.cli import common
-from node.choices import MEASURES
+from node.config.choices import CONTRIBUTION_METRICS
 
 
 @click.command()
@@ -16,7 +16,7 @@ from node.choices import MEASURES
 @click.option("--jobs", type=click.IntRange(min=1), help="Runs at once.  [default: one a core]")
 def sweep(grid: Path, dir: Path | None, jobs: int | None) -> None:
     """Run a devnet for each combination and seed in GRID. Run it again to resume."""
-    from fedledger.sweeping import run_sweep
+    from fedledger.sweep.runner import run_sweep
 
     folder = run_sweep(grid, dir, jobs=jobs, progress=lambda line: click.echo(line, err=True))
     click.echo((folder / "table.md").read_text("utf-8"))
@@ -31,7 +31,7 @@ def sweep(grid: Path, dir: Path | None, jobs: int | None) -> None:
     multiple=True,
     default=("path-integral", "leave-one-out"),
     show_default=True,
-    help=", ".join(MEASURES.strengths) + ".",
+    help=", ".join(CONTRIBUTION_METRICS.defaults) + ".",
 )
 @click.option("--task", help="The task's folder, unless it is built in. Its code is run.")
 @click.option("--data", type=common.PATH, help="For the task's load_shared().")

@@ -1,4 +1,4 @@
-"""Who trains next. Seats must agree, so selectors keep to exactly rounded arithmetic."""
+"""Who trains next. Validators must agree, so selectors keep to exactly rounded arithmetic."""
 
 import hashlib
 import itertools

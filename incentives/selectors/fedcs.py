@@ -6,7 +6,7 @@ Members upload side by side, so the paper's greedy packing comes down to each on
 from incentives.selectors import Pool
 
 
-def fedcs(pool: Pool, strength: float) -> list[int]:
-    """`strength` is the deadline in seconds. Where too few meet it, the next fastest fill up."""
-    ranked = sorted(pool.shuffled(), key=lambda one: max(one.seconds, strength))
+def fedcs(pool: Pool, deadline: float) -> list[int]:
+    """`deadline` is in seconds. Where too few meet it, the next fastest fill up."""
+    ranked = sorted(pool.shuffled(), key=lambda one: max(one.seconds, deadline))
     return [one.member for one in ranked[: pool.count]]

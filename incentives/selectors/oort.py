@@ -14,9 +14,9 @@ PACER_ROUNDS, PACER_STEP = 20, 0.05
 _EXACT = Context()
 
 
-def oort(pool: Pool, strength: float) -> list[int]:
-    """`strength` is the share of members who, at first, count as fast enough."""
-    wanted = _quantile([one.seconds for one in pool.candidates], paced(strength, pool.utilities))
+def oort(pool: Pool, fast_share: float) -> list[int]:
+    """`fast_share` is the share of members who, at first, count as fast enough."""
+    wanted = _quantile([one.seconds for one in pool.candidates], paced(fast_share, pool.utilities))
     fresh = {one.member: one.weight * haste(one, wanted) for one in pool.candidates if not one.turn}
     share = max(EXPLORATION * _EXACT.power(DECAY, pool.round - 1), LEAST_EXPLORATION)
     known = utilities([one for one in pool.candidates if one.turn], pool.round, wanted)

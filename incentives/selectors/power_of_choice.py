@@ -8,9 +8,9 @@ import math
 from incentives.selectors import Pool
 
 
-def power_of_choice(pool: Pool, strength: float) -> list[int]:
-    """`strength` is how many are drawn for each place."""
+def power_of_choice(pool: Pool, oversampling: float) -> list[int]:
+    """`oversampling` is how many are drawn for each place."""
     weights = {one.member: one.weight for one in pool.candidates}
-    drawn = pool.draw(weights, math.ceil(max(strength, 1) * pool.count))
+    drawn = pool.draw(weights, math.ceil(max(oversampling, 1) * pool.count))
     losses = {one.member: one.loss for one in pool.candidates}
     return sorted(drawn, key=lambda member: -losses[member])[: pool.count]

@@ -19,16 +19,17 @@ from pydantic import BaseModel
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp
 
+from fedledger.errors import FedledgerError
 from node.api import limits
 from node.api.cache import Cache
 from node.api.headers import Headers
 from node.api.metrics import Metrics
 from node.api.routes import events, federation, members, models, rounds
 from node.api.routes.parameters import problems
-from node.api.site import Site
-from node.concurrency import at_most
+from node.api.state import ServerState
 from node.errors import ChainError, NotFoundError
-from p2p.errors import FedledgerError, MalformedError
+from node.system.concurrency import at_most
+from p2p.errors import MalformedError
 from p2p.http import is_loopback
 
 STALE_SECONDS = 30
@@ -45,7 +46,7 @@ class Health(BaseModel):
     block: int
 
 
-def create_app(site: Site, host: str) -> ASGIApp:
+def create_app(server: ServerState, host: str) -> ASGIApp:
     """`host` is the address that the server listens on."""
     app = FastAPIOffline(
         title="fedledger",
@@ -55,18 +56,18 @@ def create_app(site: Site, host: str) -> ASGIApp:
         swagger_ui_parameters={"validatorUrl": None},
         exception_handlers={FedledgerError: _refuse, RequestValidationError: _explain},
     )
-    app.state.site = site
+    app.state.server = server
     for module in (federation, members, rounds, models, events):
         app.include_router(module.router, prefix="/v1", responses=problems(414, 422, 429, 502))
     registry = CollectorRegistry()
-    registry.register(Metrics(site.follower, site.peer))
+    registry.register(Metrics(server.indexer, server.peer))
 
     @app.get("/healthz", tags=["operations"], responses=problems(503))
     async def health() -> Health:
         """503 once the chain has not answered for 30 seconds."""
-        if (silence := time.monotonic() - site.follower.synced_at) > STALE_SECONDS:
+        if (silence := time.monotonic() - server.indexer.synced_at) > STALE_SECONDS:
             raise HTTPException(503, f"the chain has not answered for {silence:.0f} s")
-        return Health(status="ok", block=site.follower.block)
+        return Health(status="ok", block=server.indexer.block)
 
     @app.get("/metrics", include_in_schema=False)
     async def metrics() -> Response:
@@ -85,7 +86,7 @@ def create_app(site: Site, host: str) -> ASGIApp:
     if is_loopback(host):
         # A web page must not reach the API by pointing its own domain at this machine.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, f"[{host}]"])
-    return limits.Limits(Headers(Cache(app, site), site))
+    return limits.Limits(Headers(Cache(app, server), server))
 
 
 async def _refuse(_: Request, error: Exception) -> JSONResponse:
@@ -111,9 +112,9 @@ class _Server(uvicorn.Server):
         yield  # The command that embeds the server decides what a signal means.
 
 
-async def serve(site: Site, listener: socket.socket) -> None:
+async def serve(server: ServerState, listener: socket.socket) -> None:
     config = uvicorn.Config(
-        create_app(site, listener.getsockname()[0]),
+        create_app(server, listener.getsockname()[0]),
         log_config=None,
         access_log=False,
         lifespan="off",
@@ -123,12 +124,12 @@ async def serve(site: Site, listener: socket.socket) -> None:
         h11_max_incomplete_event_size=limits.MAX_HEADER_BYTES,
         limit_concurrency=limits.MAX_CONNECTIONS,
     )
-    server = _Server(config)
+    uvicorn_server = _Server(config)
     try:
-        await server.serve([listener])
+        await uvicorn_server.serve([listener])
     except asyncio.CancelledError:
-        if server.started:
-            for connection in list(server.server_state.connections):
+        if uvicorn_server.started:
+            for connection in list(uvicorn_server.server_state.connections):
                 connection.transport.abort()  # Streams of events would never end.
-            await at_most(1, server.shutdown())
+            await at_most(1, uvicorn_server.shutdown())
         raise

@@ -3,7 +3,7 @@
 from cachetools import LRUCache
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from node.api.site import Site
+from node.api.state import ServerState
 
 PATHS = ("/v1/federation", "/v1/peers", "/v1/rounds")
 MAX_BYTES = 32 << 20
@@ -12,8 +12,8 @@ _Answer = tuple[list[tuple[bytes, bytes]], bytes]
 
 
 class Cache:
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app, self._site = app, site
+    def __init__(self, app: ASGIApp, server: ServerState) -> None:
+        self._app, self._server = app, server
         self._answers: LRUCache[object, _Answer] = LRUCache(MAX_BYTES, lambda a: len(a[1]) + 4096)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -21,7 +21,7 @@ class Cache:
             return await self._app(scope, receive, send)
         # With the host, so that one which is refused never gets another's answer.
         hosts = tuple(value for name, value in scope["headers"] if name == b"host")
-        key = (self._site.follower.block_hash, hosts, scope["raw_path"], scope["query_string"])
+        key = (self._server.indexer.block_hash, hosts, scope["raw_path"], scope["query_string"])
         if (answer := self._answers.get(key)) is not None:
             await send({"type": "http.response.start", "status": 200, "headers": [*answer[0]]})
             return await send({"type": "http.response.body", "body": answer[1]})

@@ -3,7 +3,7 @@
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from node.api.site import Site
+from node.api.state import ServerState
 
 _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -12,11 +12,11 @@ _POLICY = (
 
 
 class Headers:
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app, self._site = app, site
+    def __init__(self, app: ASGIApp, server: ServerState) -> None:
+        self._app, self._server = app, server
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        block = self._site.follower.block
+        block = self._server.indexer.block
 
         async def stamp(message: Message) -> None:
             if message["type"] == "http.response.start":

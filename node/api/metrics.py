@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from node.chain.follower import Follower
-from node.peer import Peer
+from node.chain.indexer import Indexer
+from node.round.peer import Peer
 
 
 class Metrics(Collector):
-    def __init__(self, follower: Follower, peer: Peer | None) -> None:
-        self._follower, self._peer = follower, peer
+    def __init__(self, indexer: Indexer, peer: Peer | None) -> None:
+        self._indexer, self._peer = indexer, peer
 
     def collect(self) -> Iterator[Metric]:
-        follower, ledger = self._follower, self._follower.ledger
+        indexer, ledger = self._indexer, self._indexer.ledger
         gauges: list[tuple[str, str, float]] = [
-            ("block", "The last block read.", follower.block),
+            ("block", "The last block read.", indexer.block),
             (
                 "chain_silence_seconds",
                 "Since the chain last answered.",
-                time.monotonic() - follower.synced_at,
+                time.monotonic() - indexer.synced_at,
             ),
             ("phase", "From 0, setup, to 6, ended.", ledger.phase),
             ("waiting", "Members that the phase waits for.", len(ledger.due)),

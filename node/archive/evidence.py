@@ -11,11 +11,13 @@ import msgspec
 import rlp
 from eth_bloom.bloom import BloomFilter
 from eth_utils.crypto import keccak
+from hexbytes import HexBytes
 from trie.hexary import HexaryTrie
+from web3.types import TxReceipt
 
-from node.chain.abi import federation_abi
+from node.chain.artifacts import decode_event
+from node.chain.client import Client
 from node.chain.records import Event
-from node.chain.rpc import Rpc, unhex
 from node.errors import ChainError
 from p2p.errors import MalformedError
 
@@ -25,7 +27,6 @@ _HEADER = (
     *("mixHash", "nonce", "baseFeePerGas", "withdrawalsRoot", "blobGasUsed", "excessBlobGas"),
     *("parentBeaconBlockRoot", "requestsHash"),
 )
-_NUMBERS = {*_HEADER[7:12], "baseFeePerGas", "blobGasUsed", "excessBlobGas"}
 _CREATION_FIELDS = {0: (3, 5), 1: (4, 6), 2: (5, 7)}
 """By a transaction's type, the places of its recipient and its data."""
 _Items = Annotated[list[bytes], msgspec.Meta(max_length=50_000)]
@@ -37,20 +38,20 @@ class Block(msgspec.Struct, array_like=True, frozen=True):
     transactions: _Items
 
     @classmethod
-    async def fetch(cls, rpc: Rpc, number: int, contract: bytes, transactions: bool) -> Self:
-        found = await rpc.block(number)
-        fields = ((name, found[name]) for name in _HEADER if found.get(name) is not None)
-        header = rlp.encode([int(v, 16) if name in _NUMBERS else unhex(v) for name, v in fields])
-        if keccak(header) != unhex(found["hash"]):
+    async def fetch(cls, client: Client, number: int, contract: bytes, transactions: bool) -> Self:
+        found: Any = await client.block(number)
+        fields = (found[name] for name in _HEADER if found.get(name) is not None)
+        header = rlp.encode([HexBytes(v) if isinstance(v, str) else v for v in fields])
+        if keccak(header) != found["hash"]:
             raise ChainError(
                 f"block {number} does not hash as an Ethereum block does, so this chain cannot "
                 "be archived; keep a node of it, and audit with --rpc"
             )
-        if contract not in BloomFilter(int(found["logsBloom"], 16)):
+        if contract not in BloomFilter(int.from_bytes(found["logsBloom"])):
             return cls(header, [], [])
-        receipts = await rpc("eth_getBlockReceipts", hex(number))
+        receipts = await client.eth.get_block_receipts(number)
         wanted = found["transactions"] if transactions else ()
-        raw = [unhex(await rpc("eth_getRawTransactionByHash", digest)) for digest in wanted]
+        raw = [bytes(await client.eth.get_raw_transaction(digest)) for digest in wanted]
         return cls(header, list(map(_encode_receipt, receipts)), raw)
 
     @property
@@ -76,7 +77,7 @@ class Block(msgspec.Struct, array_like=True, frozen=True):
             digest = "0x" + keccak(self.transactions[position]).hex() if self.transactions else ""
             for address, topics, data in _open_envelope(receipt)[1][3]:
                 if address == contract:
-                    name, fields = federation_abi().decode_event(topics[0], data)
+                    name, fields = decode_event(topics[0], data)
                     yield Event(name, fields, number, position, digest)
 
     def creation_code(self, position: int) -> bytes:
@@ -86,14 +87,11 @@ class Block(msgspec.Struct, array_like=True, frozen=True):
         return b"" if fields[recipient] else bytes(fields[data])
 
 
-def _encode_receipt(receipt: dict[str, Any]) -> bytes:
-    logs = [
-        [unhex(log["address"]), list(map(unhex, log["topics"])), unhex(log["data"])]
-        for log in receipt["logs"]
-    ]
-    numbers = (int(receipt[name], 16) for name in ("status", "cumulativeGasUsed"))
-    body: bytes = rlp.encode([*numbers, unhex(receipt["logsBloom"]), logs])
-    return bytes([kind]) + body if (kind := int(receipt.get("type") or "0", 16)) else body
+def _encode_receipt(receipt: TxReceipt) -> bytes:
+    logs = [[HexBytes(log["address"]), log["topics"], log["data"]] for log in receipt["logs"]]
+    outcome = [receipt["status"], receipt["cumulativeGasUsed"], receipt["logsBloom"], logs]
+    body: bytes = rlp.encode(outcome)
+    return bytes([kind]) + body if (kind := receipt.get("type")) else body
 
 
 def _open_envelope(data: bytes) -> tuple[int, list[Any]]:

@@ -11,16 +11,17 @@ from typing import BinaryIO, Literal, Self
 
 import msgspec
 from eth_abi.exceptions import DecodingError
+from hexbytes import HexBytes
 from pydantic import BaseModel, Field, ValidationError
 from rlp.exceptions import RLPException
 
+from fedledger.errors import FedledgerError
 from node.archive.evidence import Block
-from node.chain.abi import is_federation_code
+from node.chain.contract import is_federation_code
 from node.chain.ledger import Ledger
-from node.chain.rpc import unhex
 from node.errors import ConfigError
 from p2p.car import CarStore
-from p2p.errors import FedledgerError, MalformedError
+from p2p.errors import MalformedError
 
 INDEX, CHAIN, BLOCKS, TASK = "archive.json", "chain.bin", "blocks.car", "task/"
 MAX_BYTES = 1 << 40
@@ -81,7 +82,7 @@ class Archive:
         number = index.first_block
         for block in self._blocks():
             try:
-                for event in block.events(number, parent, unhex(index.contract)):
+                for event in block.events(number, parent, HexBytes(index.contract)):
                     if ledger is not None:
                         ledger.apply(event)
                     elif is_federation_code(block.creation_code(event.position)):
@@ -94,7 +95,7 @@ class Archive:
                 message = f"block {number}: it is not a block of a federation's chain"
                 raise BrokenChainError(message, ledger) from None
             number, parent = number + 1, block.hash
-        if ledger is None or (number - 1, parent) != (index.head_block, unhex(index.head_hash)):
+        if ledger is None or (number - 1, parent) != (index.head_block, HexBytes(index.head_hash)):
             message = f"block {number - 1}: the headers end here, and not at the stated head"
             raise BrokenChainError(message, ledger)
         ledger.block = index.head_block

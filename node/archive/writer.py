@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
+from hexbytes import HexBytes
 
+from node import legacy
 from node.archive.evidence import Block
 from node.archive.reader import BLOCKS, CHAIN, INDEX, LENGTH, TASK, Archive, BrokenChainError, Index
-from node.chain.follower import Follower
+from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
-from node.chain.rpc import unhex
-from node.charter import Charter
 from node.errors import ChainError, ConfigError
+from node.storage.charter import Charter
 from p2p.car import write_car
 from p2p.cid import Cid
 from p2p.errors import BlockMissingError, MalformedError
@@ -26,10 +27,12 @@ from p2p.store import BlockStore
 PARALLEL_BLOCKS = 16
 
 
-async def write_archive(follower: Follower, store: BlockStore, task: Path, out: Path) -> Index:
-    ledger = follower.ledger
+async def write_archive(indexer: Indexer, store: BlockStore, task: Path, out: Path) -> Index:
+    ledger = indexer.ledger
     charter = Charter.decode(store.get(ledger.charter))
     charter.check_task(task)
+    if charter.files == legacy.DIGITS_TASK:
+        task = legacy.DIGITS_FOLDER
     if out.exists():
         raise ConfigError(f"{out} already exists and is kept; name a new --archive")
     if not out.parent.is_dir():
@@ -38,10 +41,10 @@ async def write_archive(follower: Follower, store: BlockStore, task: Path, out: 
     index = Index(
         chain_id=ledger.chain_id,
         contract=ledger.address,
-        decimals=await follower.token.read("decimals"),
+        decimals=await indexer.token.read("decimals"),
         first_block=ledger.created.block,
         head_block=head,
-        head_hash=(await follower.rpc.block(head))["hash"],
+        head_hash=(await indexer.client.block(head))["hash"].to_0x_hex(),
     )
     with atomically(out) as file:
         with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
@@ -51,7 +54,7 @@ async def write_archive(follower: Follower, store: BlockStore, task: Path, out: 
                 cids = dict.fromkeys(cid for blocks in blobs.values() for cid in blocks)
                 write_car(car, list(blobs), ((cid, _block(store, cid)) for cid in cids))
             with archive.open(CHAIN, "w", force_zip64=True) as chain:
-                await _write_chain(follower, head, chain)
+                await _write_chain(indexer, head, chain)
             for name in charter.files:
                 archive.write(task / name, TASK + name)
         _check(Archive(out, file), ledger)
@@ -79,17 +82,19 @@ def _block(store: BlockStore, cid: Cid) -> bytes:
     except BlockMissingError as error:
         raise BlockMissingError(
             f"the archive would be incomplete: {error}. A member keeps only the rounds in which "
-            "it held a seat; give --ipfs, with a Kubo that reaches the others'"
+            "it held a validator; give --ipfs, with a Kubo that reaches the others'"
         ) from None
 
 
-async def _write_chain(follower: Follower, head: int, file: IO[bytes]) -> None:
-    ledger, contract = follower.ledger, unhex(follower.ledger.address)
+async def _write_chain(indexer: Indexer, head: int, file: IO[bytes]) -> None:
+    ledger, contract = indexer.ledger, HexBytes(indexer.ledger.address)
     cited = {entry.block for entry in ledger.log if entry.name in ("Created", "Settled")}
     numbers = range(ledger.created.block, head + 1)
     for start in range(0, len(numbers), PARALLEL_BLOCKS):
         batch = numbers[start : start + PARALLEL_BLOCKS]
-        fetches = (Block.fetch(follower.rpc, number, contract, number in cited) for number in batch)
+        fetches = (
+            Block.fetch(indexer.client, number, contract, number in cited) for number in batch
+        )
         for record in map(msgspec.msgpack.encode, await asyncio.gather(*fetches)):
             file.write(LENGTH.pack(len(record)) + record)
 

@@ -2,19 +2,20 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from node.api.views import provenance_of
-from node.audit.arithmetic import check_balances, check_rounds, check_slates
+from node.audit.arithmetic import check_balances, check_rounds, check_selections
 from node.audit.blobs import BlobAudit
+from node.audit.options import AuditOptions
 from node.audit.report import Report
-from node.chain.follower import Follower
+from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
-from node.charter import Charter, contract_rules
-from node.choices import is_own
-from node.learning.task import Task, built_in_task
-from node.modelfile import model_digest
-from node.vault import Vault
+from node.config.choices import is_own
+from node.export.model_file import model_digest
+from node.learning.tasks.loader import Task, built_in_task
+from node.storage.blob_store import BlobStore
+from node.storage.charter import Charter, contract_rules
+from node.views import provenance_of
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.store import BlockStore
 
@@ -22,86 +23,76 @@ if TYPE_CHECKING:
     from node.audit.scores import ScoreAudit
 
 
-class Brief(NamedTuple):
-    """What the auditor brings."""
-
-    key: bytes | None = None
-    model: Path | None = None
-    task: Path | None = None
-    """A folder whose code the auditor is willing to run."""
-    data: Path | None = None
-    scores: bool = True
-
-
-async def audit(follower: Follower, store: BlockStore, brief: Brief) -> Report:
-    ledger = follower.ledger
+async def audit(indexer: Indexer, store: BlockStore, options: AuditOptions) -> Report:
+    ledger = indexer.ledger
     report = Report(
         chain_id=ledger.chain_id,
         contract=ledger.address,
-        head_block=follower.block,
-        head_hash=follower.block_hash,
+        head_block=indexer.block,
+        head_hash=f"0x{indexer.block_hash.hex()}",
     )
-    if not await follower.is_genuine():
+    if not await indexer.is_genuine():
         report.add("discrepancy", "the contract was not deployed from fedledger's code")
-    await check_balances(follower, report)
-    await check_record(ledger, await follower.token.read("decimals"), store, brief, report)
+    await check_balances(indexer, report)
+    await check_record(ledger, await indexer.token.read("decimals"), store, options, report)
     return report
 
 
 async def check_record(
-    ledger: Ledger, decimals: int, store: BlockStore, brief: Brief, report: Report
+    ledger: Ledger, decimals: int, store: BlockStore, options: AuditOptions, report: Report
 ) -> Charter | None:
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
     report.findings.sort(key=lambda finding: finding.round is None)
     try:
-        vault = Vault(store.get(ledger.charter), brief.key, store)
+        blobs = BlobStore(store.get(ledger.charter), options.key, store)
     except (BlockMissingError, BlockAlteredError) as error:
         report.add_unreadable("the charter", error, 0, ledger.charter)
         return None
-    settings = vault.charter.settings
+    settings = blobs.charter.settings
     terms = (contract_rules(settings, decimals), settings.pay == "weight", settings.trainers)
-    if (*terms, settings.steered) != (
+    if (*terms, settings.uses_selector) != (
         ledger.rules,
         ledger.pays_by_weight,
         ledger.trainers,
-        ledger.steered,
+        ledger.uses_selector,
     ):
         report.add("discrepancy", "the contract's rules are not the charter's")
-    if brief.model is not None:
-        _identify(brief.model, vault.charter, ledger, report)
-    own = ["aggregator"] * (is_own(settings.aggregator) and brief.key is not None)
+    if options.model is not None:
+        _identify(options.model, blobs.charter, ledger, report)
+    own = ["aggregator"] * (is_own(settings.aggregator) and options.key is not None)
     own += ["selector"] * is_own(settings.selector)
-    if own and brief.task is not None:
-        vault.charter.check_task(brief.task)
-        vault.task = Task(brief.task)
-    for kind in () if vault.task else own:
+    task = None
+    if own and options.task is not None:
+        blobs.charter.check_task(options.task)
+        task = Task(options.task)
+    for kind in () if task else own:
         report.add("unchecked", f"the {kind} is the task's own code; read it, and give --task")
-    if settings.steered and (vault.task or "selector" not in own):
-        check_slates(ledger, settings, vault.task, report)
-    scores = _score_audit(ledger, vault.charter, brief, report)
+    if settings.uses_selector and (task or "selector" not in own):
+        check_selections(ledger, settings, task, report)
+    scores = _score_audit(ledger, blobs.charter, options, report)
     with scores.running() if scores else nullcontext():
-        await BlobAudit(ledger, vault, report, scores).run()
-    if brief.key is None:
+        await BlobAudit(ledger, blobs, task, report, scores).run()
+    if options.key is None:
         report.not_proved.append("that each model is its round's aggregate: that needs the key")
-    return vault.charter
+    return blobs.charter
 
 
 def _score_audit(
-    ledger: Ledger, charter: Charter, brief: Brief, report: Report
+    ledger: Ledger, charter: Charter, options: AuditOptions, report: Report
 ) -> ScoreAudit | None:
     """Only a built-in task runs without being named: its code is fedledger's own."""
-    folder = brief.task or built_in_task(charter.files)
-    if brief.key is None:
+    folder = options.task or built_in_task(charter.files)
+    if options.key is None:
         report.scores_not_proved("that needs the key")
-    elif not brief.scores:
+    elif not options.scores:
         report.scores_not_proved("this audit skipped them")
     elif folder is None:
         report.scores_not_proved("that runs the task's code, so read it and give it as --task")
     else:
         from node.audit.scores import ScoreAudit
 
-        return ScoreAudit.prepare(ledger, charter, folder, brief, report)
+        return ScoreAudit.prepare(ledger, charter, folder, options, report)
     return None
 
 

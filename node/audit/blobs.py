@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 from node.audit.report import Report
 from node.chain.ledger import Ledger
 from node.chain.records import ModelRecord, Round
-from node.choices import is_own
-from node.learning.codec import State, Update
-from node.vault import Vault
+from node.config.choices import is_own
+from node.learning.model.codec import State, Update
+from node.learning.tasks.loader import Task
+from node.round.outcome import state_after
+from node.storage.blob_store import BlobStore
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.manifest import Manifest
@@ -22,9 +24,15 @@ _UNREADABLE = (BlockAlteredError, BlockMissingError, MalformedError)
 
 class BlobAudit:
     def __init__(
-        self, ledger: Ledger, vault: Vault, report: Report, scores: ScoreAudit | None
+        self,
+        ledger: Ledger,
+        blobs: BlobStore,
+        task: Task | None,
+        report: Report,
+        scores: ScoreAudit | None,
     ) -> None:
-        self._ledger, self._vault, self._report, self._scores = ledger, vault, report, scores
+        self._ledger, self._blobs, self._report, self._scores = ledger, blobs, report, scores
+        self._task = task
 
     async def run(self) -> None:
         record = self._ledger.models[0]
@@ -42,43 +50,45 @@ class BlobAudit:
 
     async def _updates(self, round_: Round, base: State | None) -> dict[int, Update]:
         """Only those behind a model need be there, and well formed."""
-        vault, updates, needed = self._vault, {}, set(round_.valid if round_.model else ())
+        blobs, updates, needed = self._blobs, {}, set(round_.valid if round_.model else ())
         for author, root in sorted(round_.manifests.items()):
             name = f"the update of {self._ledger.members[author].address}"
             reading = self._reading(round_.number, root, name, author in needed)
-            # The appeal's hearing has the same updates, and reports on them.
+            # The appeal's attempt has the same updates, and reports on them.
             with reading if round_.appellant is None else suppress(*_UNREADABLE):
                 if base is None:
                     self._read_blocks(root)
                 else:
-                    updates[author] = await vault.read_update(
-                        vault.stored, self._ledger, round_, author, base.model
+                    updates[author] = await blobs.read_update(
+                        self._ledger, round_, author, base.model
                     )
         return updates
 
     async def _model(self, record: ModelRecord) -> State | None:
-        vault = self._vault
+        blobs = self._blobs
         with self._reading(record.round, record.cid, "the model"):
-            if vault.has_key:
-                model = await vault.read_model(vault.stored, record)
-                return await vault.read_state(vault.stored, record, model)
+            if blobs.has_key:
+                model = await blobs.read_model(record)
+                return await blobs.read_state(record, model)
             self._read_blocks(record.cid)
         return None
 
     def _rebuild(self, round_: Round, base: State, updates: dict[int, Update]) -> State | None:
-        """The round's true outcome, if that is its model. Names each seat that attested another."""
-        if is_own(self._vault.charter.settings.aggregator) and self._vault.task is None:
+        """The round's true outcome, if that is its model. Names all who attested another."""
+        if is_own(self._blobs.charter.settings.aggregator) and self._task is None:
             return None
         if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
-        state = self._vault.aggregate_round(self._ledger, round_, base, updates)
-        honest = self._vault.seal_model(round_.number, round_.base, state, keep=False)
+        state = state_after(self._ledger, round_, self._blobs.charter, self._task, base, updates)
+        honest = self._blobs.seal_model(round_.number, round_.base, state, keep=False)
         attested = round_.attestations
         for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):
-            seats = self._ledger.addresses(sorted(by for by in attested if attested[by] == wrong))
+            validators = self._ledger.addresses(
+                sorted(by for by in attested if attested[by] == wrong)
+            )
             stood = round_.model and (round_.model.cid, round_.model.digest) == wrong
             message = (
-                f"the model attested by {', '.join(seats)} is not the aggregate, which is "
+                f"the model attested by {', '.join(validators)} is not the aggregate, which is "
                 f"{honest.cid}; it {'became' if stood else 'did not become'} the round's model"
             )
             self._report.add("discrepancy", message, round_.number, wrong[0])
@@ -88,8 +98,8 @@ class BlobAudit:
         return state
 
     def _read_blocks(self, root: Cid) -> None:
-        for cid in Manifest.decode(self._vault.store.get(root)).shards:
-            self._vault.store.get(cid)
+        for cid in Manifest.decode(self._blobs.store.get(root)).shards:
+            self._blobs.store.get(cid)
 
     @contextmanager
     def _reading(self, number: int, root: Cid, what: str, required: bool = True) -> Iterator[None]:

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from node.archive.reader import Archive, BrokenChainError
-from node.audit.auditor import Brief, check_record
+from node.audit.auditor import check_record
+from node.audit.options import AuditOptions
 from node.audit.report import CONFIRM_HEAD, Report
-from node.chain.rpc import Rpc
-from node.charter import Charter
-from node.learning.task import file_hash
+from node.chain.client import Client
+from node.learning.tasks.loader import file_hash
+from node.storage.charter import Charter
 
 
-async def audit_archive(path: Path, brief: Brief, rpc: str | None) -> Report:
+async def audit_archive(path: Path, options: AuditOptions, rpc: str | None) -> Report:
     with Archive.open(path) as archive:
         index = archive.index
         report = Report(**index.model_dump())
@@ -23,7 +24,7 @@ async def audit_archive(path: Path, brief: Brief, rpc: str | None) -> Report:
             return report
         report.checked["headers"] = index.head_block - index.first_block + 1
         try:
-            charter = await check_record(ledger, index.decimals, archive.store, brief, report)
+            charter = await check_record(ledger, index.decimals, archive.store, options, report)
         except (LookupError, ArithmeticError) as error:
             # No contract emits such events, but forged headers can vouch for any.
             report.add("discrepancy", f"the events contradict each other ({error!r})")
@@ -35,17 +36,21 @@ async def audit_archive(path: Path, brief: Brief, rpc: str | None) -> Report:
 
 
 async def _confirm_head(url: str, report: Report) -> None:
-    async with Rpc(url) as rpc:
-        block = await rpc("eth_getBlockByNumber", hex(report.head_block), False)
-    if rpc.chain_id != report.chain_id:
-        report.add("unchecked", f"{rpc.name} serves chain {rpc.chain_id}, not {report.chain_id}")
+    async with Client(url) as client:
+        block = await client.request("eth_getBlockByNumber", hex(report.head_block), False)
+    if client.chain_id != report.chain_id:
+        report.add(
+            "unchecked", f"{client.name} serves chain {client.chain_id}, not {report.chain_id}"
+        )
     elif block is None:
-        report.add("unchecked", f"{rpc.name} has no block {report.head_block}")
+        report.add("unchecked", f"{client.name} has no block {report.head_block}")
     elif block["hash"] != report.head_hash:
-        message = f"block {report.head_block} is {block['hash']} at {rpc.name}, not the archive's"
+        message = (
+            f"block {report.head_block} is {block['hash']} at {client.name}, not the archive's"
+        )
         report.add("discrepancy", message)
     else:
-        report.head_confirmed_by = rpc.name
+        report.head_confirmed_by = client.name
         report.not_proved.remove(CONFIRM_HEAD)
 
 

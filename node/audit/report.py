@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from node.api.views import Provenance
+from node.views import Provenance
 from p2p.errors import BlockMissingError
 
 Kind = Literal["discrepancy", "unchecked"]
@@ -49,12 +49,12 @@ class Report(BaseModel):
     """How many of each kind of evidence were found right."""
     head_confirmed_by: str | None = None
     misreported: list[str] = []
-    """The seats whose shared-set scores were wrong."""
+    """The validators whose shared-set scores were wrong."""
     findings: list[Finding] = []
     model: Provenance | None = None
     not_proved: list[str] = [
         "that hold-out scores were honest: the hold-outs never leave their members",
-        "that a seat which reported an update as missing did not get it",
+        "that a validator which reported an update as missing did not get it",
         "what any member trained on, or that a loss or speed which it declared is true",
         CONFIRM_HEAD,
     ]

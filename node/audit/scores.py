@@ -1,27 +1,25 @@
-"""Recomputes what each seat should have said of the shared set."""
+"""Recomputes what each validator should have said of the shared set."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from incentives.appeal import TOLERANCE
 from incentives.scores import FULL, Mark, Score, decode_marks
+from node.audit.options import AuditOptions
 from node.audit.report import Report
 from node.chain.ledger import Ledger
 from node.chain.records import Round
-from node.charter import Charter
 from node.errors import DataError
-from node.learning.codec import State, Update
-from node.learning.data import Holdings, load_shared
-from node.learning.judge import judge
-from node.learning.learner import Learner
-from node.learning.threads import fitting_threads
-
-if TYPE_CHECKING:
-    from node.audit.auditor import Brief
+from node.learning.data.samples import LocalData, load_shared
+from node.learning.model.codec import State, Update
+from node.learning.model.threads import fitting_threads
+from node.learning.training.learner import Learner
+from node.learning.valuation.validation import judge
+from node.storage.charter import Charter
 
 
 class ScoreAudit:
@@ -32,11 +30,11 @@ class ScoreAudit:
 
     @classmethod
     def prepare(
-        cls, ledger: Ledger, charter: Charter, folder: Path, brief: Brief, report: Report
+        cls, ledger: Ledger, charter: Charter, folder: Path, options: AuditOptions, report: Report
     ) -> Self | None:
-        network, named = charter.rebuild(folder), bool(brief.task or brief.data)
+        network, named = charter.rebuild(folder), bool(options.task or options.data)
         try:
-            shared = load_shared(network.task, brief.data)
+            shared = load_shared(network.task, options.data)
         except DataError as error:
             if named:
                 raise
@@ -45,8 +43,8 @@ class ScoreAudit:
         if shared is None:
             report.scores_not_proved("the task has no shared set")
             return None
-        holdings = Holdings(shared, shared.take(np.arange(0)), shared)
-        return cls(ledger, Learner(network, charter.settings, holdings), report, named)
+        local_data = LocalData(shared, shared.take(np.arange(0)), shared)
+        return cls(ledger, Learner(network, charter.settings, local_data), report, named)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -56,9 +54,9 @@ class ScoreAudit:
         self._conclude()
 
     def check(self, round_: Round, base: State, updates: Mapping[int, Update]) -> None:
-        """A seat is held to the updates that it says it got."""
+        """A validator is held to the updates that it says it got."""
         expected: dict[tuple[int, ...], list[Mark]] = {}
-        for seat, sheet in round_.sheets.items():
+        for validator, sheet in round_.sheets.items():
             pairs = zip(round_.authors, decode_marks(sheet), strict=False)
             marks = {author: mark for author, mark in pairs if mark is not None}
             if not marks.keys() <= updates.keys():
@@ -74,15 +72,15 @@ class ScoreAudit:
                     round_.reputations_of(got),
                 )
             if fault := _fault(list(marks.values()), expected[got]):
-                self._wrong.append((round_, self._ledger.members[seat].address, fault))
+                self._wrong.append((round_, self._ledger.members[validator].address, fault))
             elif marks:
                 self._right += 1
 
     def _conclude(self) -> None:
-        """Nobody is accused unless some seat agrees that this is the federation's shared set."""
+        """Nobody is accused unless some validator's scores fit this shared set."""
         report = self._report
         if self._wrong and not self._right:
-            cause = "no seat's scores fit this shared set; give the federation's as --data"
+            cause = "no validator's scores fit this shared set; give the federation's as --data"
             report.scores_not_proved(cause)
             if self._named:
                 report.add("unchecked", cause)
@@ -91,8 +89,8 @@ class ScoreAudit:
         if self._skipped:
             report.scores_not_proved(f"{self._skipped} sheets score updates that are not at hand")
         for round_, address, fault in self._wrong:
-            hearing = "; the round was appealed" if round_.appellant is not None else ""
-            report.add("discrepancy", f"{address} misreported: {fault}{hearing}", round_.number)
+            attempt = "; the round was appealed" if round_.appellant is not None else ""
+            report.add("discrepancy", f"{address} misreported: {fault}{attempt}", round_.number)
         report.misreported = sorted({address for _, address, _ in self._wrong})
 
 
@@ -103,7 +101,7 @@ def _fault(given: Sequence[Mark], expected: Sequence[Mark]) -> str | None:
             gap += abs(said.shared - true.shared)
         elif isinstance(said, Score) or isinstance(true, Score):
             return "it refused other updates than the screens do"
-    # Twice what makes a seat appeal: an accusation needs more room for rounding.
+    # Twice what makes a validator appeal: an accusation needs more room for rounding.
     if gap > 2 * TOLERANCE * FULL:
         return f"its shared-set scores are off by {gap / FULL:.0%} of a round's points"
     return None

@@ -1,1 +1,1 @@
-"""The chain: JSON-RPC, the compiled contracts, sending, and the ledger built from events."""
+"""The chain: the web3 client, the contracts, sending, and the ledger built from events."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import solcx
 
-from node.chain.abi import ARTIFACTS
+from node.chain.artifacts import FEDERATION, FOLDER, TOKEN
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
-NAMES = ("Federation", "FedToken")
+NAMES = (FEDERATION, TOKEN)
 
 
 def compile_artifacts() -> dict[str, str]:
@@ -46,7 +46,7 @@ def compile_artifacts() -> dict[str, str]:
 
 def main() -> None:
     for name, text in compile_artifacts().items():
-        path = ARTIFACTS / f"{name}.json"
+        path = FOLDER / f"{name}.json"
         if "--check" not in sys.argv:
             path.write_text(text)
         elif path.read_text() != text:

@@ -1,19 +1,24 @@
 """Reading from and writing to a deployed contract, with its refusals put into words."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, Self
 
-from eth_abi import abi as eth_abi
-from eth_abi.exceptions import DecodingError
+from eth_typing import ABIComponent, BlockNumber
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
+from hexbytes import HexBytes
+from web3.exceptions import BadFunctionCallOutput, ContractLogicError
+from web3.types import BlockIdentifier, TxParams, TxReceipt
 
-from incentives.draw import MAX_APPEAL_SEATS
-from node.chain.abi import Abi, federation_abi, token_abi
-from node.chain.rpc import RefusedError, Rpc, block_tag, unhex
+from node.chain.artifacts import CODEC, FEDERATION, artifact, decode_error
+from node.chain.client import Client
 from node.chain.sender import Sender
 from node.errors import ChainError, RevertedError
+from node.legacy import is_released_contract
 
-MAX_TRANSACTION_GAS = 2**24
+CONSTRUCTOR_BYTES = 18 * 32
 
 _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",
@@ -30,74 +35,88 @@ _REASONS = {
 
 
 class Contract:
-    def __init__(self, rpc: Rpc, abi: Abi, address: str) -> None:
-        self.rpc, self.abi, self.address = rpc, abi, address
+    def __init__(self, client: Client, name: str, address: str) -> None:
+        self.client, self.address = client, to_checksum_address(address)
+        self._contract = client.eth.contract(self.address, abi=artifact(name).abi)
 
     @classmethod
-    async def deploy(cls, sender: Sender, abi: Abi, *arguments: object) -> tuple[Self, int]:
+    async def deploy(cls, sender: Sender, name: str, *arguments: object) -> tuple[Self, int]:
         """The new contract and the number of its block."""
-        receipt = await _transact(sender, None, abi.encode("constructor", *arguments), None)
-        address = to_checksum_address(receipt["contractAddress"])
-        return cls(sender.rpc, abi, address), int(receipt["blockNumber"], 16)
+        factory = sender.client.eth.contract(**artifact(name)._asdict())
+        creation: TxParams = {"data": factory.constructor(*arguments).data_in_transaction}
+        receipt = await _transact(sender, creation, None)
+        return cls(sender.client, name, str(receipt["contractAddress"])), receipt["blockNumber"]
 
-    async def read(self, function: str, *arguments: object, block: int | str = "latest") -> Any:
-        call = {"to": self.address, "data": "0x" + self.abi.encode(function, *arguments).hex()}
-        answer = await _simulate(self.rpc, "eth_call", call, block_tag(block))
+    async def read(
+        self, function: str, *arguments: object, block: BlockIdentifier = "latest"
+    ) -> Any:
+        """A struct's fields are attributes."""
+        call = self._contract.functions[function](*arguments)
         try:
-            values = self.abi.decode_result(function, unhex(answer))
-        except DecodingError:
+            with _explained():
+                result = await call.call(None, block)
+        except BadFunctionCallOutput:
             raise ChainError(
-                f"no contract with {function}() is at {self.address} on chain {self.rpc.chain_id}"
+                f"no contract with {function}() is at {self.address} "
+                f"on chain {self.client.chain_id}"
             ) from None
-        return values[0] if len(values) == 1 else values
+        outputs = call.abi["outputs"]
+        return list(map(_named, outputs, result)) if outputs[1:] else _named(outputs[0], result)
 
     async def write(
         self, sender: Sender, function: str, *arguments: object, gas: int | None = None
-    ) -> dict[str, Any]:
+    ) -> TxReceipt:
         """Without `gas`, the call is first tried on the node, and is not sent if it would fail."""
-        return await _transact(sender, self.address, self.abi.encode(function, *arguments), gas)
+        return await _transact(sender, self._call(function, arguments), gas)
 
-    async def rehearse(self, account: str, function: str, *arguments: object) -> None:
-        data = "0x" + self.abi.encode(function, *arguments).hex()
-        call = {"from": account, "to": self.address, "data": data}
-        await _simulate(self.rpc, "eth_call", call, "latest")
+    async def simulate(self, sender: Sender, function: str, *arguments: object) -> None:
+        """Raises if the contract would refuse the call now."""
+        with _explained():
+            await self.client.eth.call({**self._call(function, arguments), "from": sender.address})
+
+    def _call(self, function: str, arguments: tuple[object, ...]) -> TxParams:
+        return {"to": self.address, "data": self._contract.encode_abi(function, arguments)}
 
 
-def round_gas(members: int, updates: int, seats: int) -> int:
-    """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
-    drawing = 40_000 * min(members, MAX_APPEAL_SEATS) + 12_000 * members
-    judging = updates * (3_000 * seats + 25 * seats**2)
-    return min(500_000 + drawing + judging, MAX_TRANSACTION_GAS)
+def is_federation_code(creation: bytes) -> bool:
+    is_current = creation[:-CONSTRUCTOR_BYTES] == artifact(FEDERATION).bytecode
+    return is_current or is_released_contract(creation)
 
 
 def commitment(attempt: int, address: str, scores: bytes, salt: bytes) -> bytes:
     types = ("uint32", "address", "bytes", "bytes32")
-    return keccak(eth_abi.encode(types, (attempt, address, scores, salt)))
+    return keccak(CODEC.encode(types, (attempt, address, scores, salt)))
 
 
-async def _transact(sender: Sender, to: str | None, data: bytes, gas: int | None) -> dict[str, Any]:
-    call = {"from": sender.address, "data": "0x" + data.hex()} | ({"to": to} if to else {})
-    if gas is None:
-        gas = int(await _simulate(sender.rpc, "eth_estimateGas", call), 16) * 5 // 4 + 50_000
-    receipt = await sender.send(to, data, gas)
-    if not int(receipt["status"], 16):
-        await _simulate(sender.rpc, "eth_call", call, receipt["blockNumber"])
-        raise RevertedError(f"transaction {receipt['transactionHash']} failed")
+def _named(output: ABIComponent, value: Any) -> Any:
+    """web3's `decode_tuples` keeps only one of several outputs that have no name."""
+    if output["type"] != "tuple":
+        return value
+    names = (field["name"] for field in output["components"])
+    return SimpleNamespace(zip(names, value, strict=True))
+
+
+async def _transact(sender: Sender, call: TxParams, gas: int | None) -> TxReceipt:
+    eth, own = sender.client.eth, call | {"from": sender.address}
+    with _explained():
+        receipt = await sender.send(call, gas or await eth.estimate_gas(own) * 5 // 4 + 50_000)
+        if not receipt["status"]:
+            await eth.call(
+                own, BlockNumber(receipt["blockNumber"])
+            )  # Only a call gives the reason.
+            raise RevertedError(f"transaction {receipt['transactionHash'].to_0x_hex()} failed")
     return receipt
 
 
-async def _simulate(rpc: Rpc, method: str, *params: object) -> str:
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        answer: str = await rpc(method, *params)
-    except RefusedError as error:
+        yield
+    except ContractLogicError as error:
+        # Hardhat nests the revert's data one level deeper.
         data = error.data.get("data") if isinstance(error.data, dict) else error.data
-        if isinstance(data, str) and data.startswith("0x"):
-            for abi in (federation_abi(), token_abi()):
-                if decoded := abi.decode_error(unhex(data)):
-                    name, values = decoded
-                    reason = _REASONS.get(name, f"the contract refused with {name}{tuple(values)}")
-                    raise RevertedError(reason.format(*values), name) from None
-        if "revert" in str(error).lower():
-            raise RevertedError(str(error)) from None
-        raise
-    return answer
+        if not (str(data).startswith("0x") and (decoded := decode_error(HexBytes(str(data))))):
+            raise RevertedError(f"the contract refused: {error.message}") from None
+        name, values = decoded
+        reason = _REASONS.get(name, f"the contract refused with {name}{values}")
+        raise RevertedError(reason.format(*values), name) from None

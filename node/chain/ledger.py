@@ -1,11 +1,8 @@
 """Everything that a federation's events say, as plain state. No I/O."""
 
-import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from incentives.draw import appeal_seats
-from incentives.selectors import Candidate
+from incentives.draw import appeal_committee_size
 from incentives.settlement import VERSION, Payout, Standing, Verdict
 from node.chain.declaration import Declaration
 from node.chain.records import (
@@ -14,9 +11,10 @@ from node.chain.records import (
     Event,
     Member,
     ModelRecord,
+    Moment,
     Phase,
     Round,
-    Slate,
+    Selection,
     Status,
 )
 from node.errors import ChainError
@@ -44,9 +42,7 @@ class Ledger:
         self.pays_by_weight = False
         self.trainers = 0
         """How many are drawn to train in a round; 0 for all."""
-        self.steered = False
-        self.candidates: list[Candidate] = []
-        """By member, what selectors go by."""
+        self.uses_selector = False
         self.phase = Phase.SETUP
         self.ending: Ending | None = None
         self.deadline = 0
@@ -82,8 +78,8 @@ class Ledger:
 
     @property
     def may_appeal(self) -> bool:
-        seats = appeal_seats(len(self._eligible), len(self.round.manifests))
-        return self.version > 1 and seats > len(self.round.committee)
+        validators = appeal_committee_size(len(self._eligible), len(self.round.manifests))
+        return self.version > 1 and validators > len(self.round.committee)
 
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
@@ -101,7 +97,6 @@ class Ledger:
             fields = event.fields
             member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
             self.members.append(member)
-            self.candidates.append(Candidate(member.id, member.weight))
             self.by_address[member.address] = member
             self.roster_changes += 1
         elif "member" in event.fields:
@@ -141,9 +136,9 @@ class Ledger:
                 self.revert_voters.add(member.id)
             case "Declared":
                 declared = Declaration.decode(fields["loss"], fields["duration"])
-                self._amend(member.id, **declared._asdict())
+                member.declarations.append((self.events, declared))
             case "Submitted":
-                if loss := self.candidates[member.id].loss:
+                if member.declarations and (loss := member.declarations[-1][1].loss):
                     self.round.losses[member.id] = loss
                 self.round.manifests[member.id] = Cid(DAG_CBOR, fields["manifest"])
                 self.round.reputations[member.id] = member.reputation
@@ -176,9 +171,11 @@ class Ledger:
             case "Drawn":
                 self._draw(event)
             case "Steered":
-                self.steered = True
+                self.uses_selector = True
             case "Named":
-                self.round.slate = Slate(frozenset(_listed(fields["trainers"])), fields["unpaid"])
+                self.round.selection = Selection(
+                    frozenset(_listed(fields["trainers"])), fields["unpaid"]
+                )
             case "Configured":
                 self.pays_by_weight, self.trainers = fields["byWeight"], fields["trainers"]
             case "PhaseOpened":
@@ -188,8 +185,7 @@ class Ledger:
                     self._call_up(sorted(self.due))
             case "Judged":
                 self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
-                if self.steered:
-                    self._brief_selector()
+                self.round.judged = Moment(self.events, self._eligible, self._entropy)
             case "Settled":
                 self._settle(event)
             case "Voided":
@@ -206,35 +202,20 @@ class Ledger:
                     self.round.closed = event
 
     def _draw(self, event: Event) -> None:
-        fields, slate = event.fields, self.settled[-1].slate if self.settled else None
+        fields, selection = event.fields, self.settled[-1].selection if self.settled else None
         drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
-        reward = 0 if slate and slate.unpaid else self.rules["roundReward"]
+        reward = 0 if selection and selection.unpaid else self.rules["roundReward"]
         round_ = Round(fields["round"], fields["attempt"], self.model, *drawn, event, reward)
         if self.attempts and (last := self.round).appellant is not None:
             round_.appeal_of, round_.manifests, round_.losses = last, last.manifests, last.losses
         elif self.attempts:
-            round_.named = last.slate
+            round_.named = last.selection
         self.attempts.append(round_)
 
     def _call_up(self, trainers: list[int]) -> None:
-        round_ = self.round
-        round_.trainers = trainers
-        for member in trainers if self.steered else ():
-            # As slow as the deadline, until it declares otherwise.
-            self._amend(member, turn=round_.number, seconds=self.rules["submitSeconds"])
-            if round_.reward:
-                self._amend(member, paid_turn=round_.number)
-
-    def _brief_selector(self) -> None:
-        round_ = self.round
-        round_.successors = [self.candidates[member] for member in self._eligible]
-        round_.seed = self._entropy.to_bytes(32)
-        round_.utility = math.fsum(
-            self.members[author].weight * loss for author, loss in round_.losses.items()
-        )
-
-    def _amend(self, member: int, **changes: Any) -> None:
-        self.candidates[member] = self.candidates[member]._replace(**changes)
+        self.round.trainers = trainers
+        for member in trainers:
+            self.members[member].turns.append((self.events, self.round))
 
     def _settle(self, event: Event) -> None:
         round_ = self.round
@@ -254,7 +235,6 @@ class Ledger:
             member.rewards += payout.reward
             member.history.append((round_.number, payout))
             self.budget -= payout.reward
-            self._amend(member.id, reputation=payout.reputation)
 
 
 def _listed(words: Sequence[int]) -> list[int]:

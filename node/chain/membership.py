@@ -1,55 +1,55 @@
 """One member's transactions."""
 
 from node.chain.contract import Contract
-from node.chain.follower import Follower
+from node.chain.indexer import Indexer
 from node.chain.records import Member
 from node.chain.sender import Sender, out_of_gas
 from node.errors import ChainError, ConfigError
 
 
 class Membership:
-    def __init__(self, follower: Follower, sender: Sender) -> None:
-        self.follower, self.sender = follower, sender
-        self.token = follower.token
+    def __init__(self, indexer: Indexer, sender: Sender) -> None:
+        self.indexer, self.sender = indexer, sender
+        self.token = indexer.token
         self.acting = 0
         """Calls that are sent but not yet in the ledger."""
 
     @property
     def member(self) -> Member:
-        member = self.follower.ledger.by_address.get(self.sender.address)
+        member = self.indexer.ledger.by_address.get(self.sender.address)
         if member is None:
             raise ConfigError(
-                f"{self.sender.address} is not a member of {self.follower.ledger.address}; "
+                f"{self.sender.address} is not a member of {self.indexer.ledger.address}; "
                 "use the key that the owner admitted"
             )
         return member
 
     async def act(self, function: str, *arguments: object) -> None:
         """Send a call that may close a phase, and wait until the ledger shows it."""
-        contract = self.follower.contract
-        if self.follower.confirmations and function != "advance":
+        contract = self.indexer.contract
+        if self.indexer.confirmations and function != "advance":
             # The ledger is behind the head, where this may already have been done.
-            await contract.rehearse(self.sender.address, function, *arguments)
+            await contract.simulate(self.sender, function, *arguments)
         self.acting += 1
         try:
             receipt = await contract.write(
-                self.sender, function, *arguments, gas=self.follower.gas_limit
+                self.sender, function, *arguments, gas=self.indexer.gas_limit
             )
-            await self.follower.confirmed(receipt)
+            await self.indexer.confirmed(receipt)
         finally:
             self.acting -= 1
 
     async def check_gas(self, calls: int) -> tuple[int, int]:
         """The balance and a call's highest cost today. Raises unless `calls` are covered."""
         sender = self.sender
-        balance = await sender.rpc.number("eth_getBalance", sender.address, "latest")
-        cost = self.follower.gas_limit * max((await sender.market_fees()).values())
+        balance = await sender.client.eth.get_balance(sender.address)
+        cost = self.indexer.gas_limit * max((await sender.market_fees()).values())
         if balance < calls * cost:
-            raise out_of_gas(sender.address, sender.rpc.chain_id)
+            raise out_of_gas(sender.address, sender.client.chain_id)
         return balance, cost
 
     async def check_stake(self) -> None:
-        stake, address = self.follower.ledger.rules["stake"], self.sender.address
+        stake, address = self.indexer.ledger.rules["stake"], self.sender.address
         if (held := await self.token.read("balanceOf", address)) < stake:
             raise ChainError(
                 f"{address} holds {held} units of token {self.token.address}, but the stake is "
@@ -58,7 +58,7 @@ class Membership:
 
     async def join(self, url: str, commitment: bytes) -> None:
         await self.check_stake()
-        ledger = self.follower.ledger
+        ledger = self.indexer.ledger
         await allow(self.token, self.sender, ledger.address, ledger.rules["stake"])
         await self.act("join", url, commitment)
 

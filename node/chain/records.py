@@ -6,8 +6,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from incentives.scores import Score, decode_scores
-from incentives.selectors import Candidate
 from incentives.settlement import NEUTRAL, Payout, Standing, Verdict
+from node.chain.declaration import Declaration
 from p2p.cid import Cid
 
 
@@ -53,7 +53,15 @@ class Entry(NamedTuple):
     transaction: str
 
 
-class Slate(NamedTuple):
+class Moment(NamedTuple):
+    """How the draw stood after a number of events."""
+
+    events: int
+    eligible: Sequence[int]
+    entropy: int
+
+
+class Selection(NamedTuple):
     """Whom a round's attesters name to train next."""
 
     trainers: frozenset[int]
@@ -81,6 +89,10 @@ class Member:
     submitted: int = 0
     history: list[tuple[int, Payout]] = field(default_factory=list)
     """By round number."""
+    declarations: list[tuple[int, Declaration]] = field(default_factory=list)
+    """By the number of their event."""
+    turns: list[tuple[int, Round]] = field(default_factory=list, repr=False, compare=False)
+    """The attempts in which it was due to train, likewise."""
 
     @property
     def staked(self) -> bool:
@@ -105,7 +117,7 @@ class ModelRecord:
 
 @dataclass
 class Round:
-    """One committee's hearing of a round."""
+    """One committee's attempt at a round."""
 
     number: int
     attempt: int
@@ -118,7 +130,7 @@ class Round:
     reward: int
     """The most that it pays."""
     closed: Event | None = None
-    named: Slate | None = None
+    named: Selection | None = None
     """The one that it follows; None where the contract drew the trainers."""
     trainers: Sequence[int] = ()
     manifests: dict[int, Cid] = field(default_factory=dict)
@@ -130,13 +142,8 @@ class Round:
     sheets: dict[int, bytes] = field(default_factory=dict)
     salts: dict[int, bytes] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
-    successors: Sequence[Candidate] = ()
-    """Under a selector: those who may train next, as they stood at the verdicts."""
-    seed: bytes = b""
-    """For the selector."""
-    utility: float = 0.0
-    """For the selector too: Σ weight · loss over the authors."""
-    slate: Slate | None = None
+    judged: Moment | None = None
+    selection: Selection | None = None
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
     payouts: list[Payout] = field(default_factory=list)
     standings: dict[int, Standing] = field(default_factory=dict)
@@ -146,7 +153,7 @@ class Round:
     appeal_of: Round | None = None
 
     @property
-    def first_hearing(self) -> Round:
+    def original_attempt(self) -> Round:
         """The attempt in which the updates were submitted."""
         return self.appeal_of or self
 
@@ -157,7 +164,7 @@ class Round:
 
     def reputations_of(self, authors: Iterable[int]) -> list[float]:
         """From 0 to 1."""
-        return [self.first_hearing.reputations[author] / (2 * NEUTRAL) for author in authors]
+        return [self.original_attempt.reputations[author] / (2 * NEUTRAL) for author in authors]
 
     @property
     def scores(self) -> dict[int, list[Score | None]]:

@@ -2,21 +2,25 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
 from eth_account import Account
+from hexbytes import HexBytes
+from web3.exceptions import TransactionNotFound
+from web3.types import TxParams, TxReceipt
 
-from node.chain.rpc import RefusedError, Rpc
-from node.errors import ChainError
-from node.keys import Key
+from node.chain.client import Client
+from node.errors import ChainError, RefusedError
+from node.identity.keys import Key
 
 BUMP_SECONDS = 45.0
 MAX_BUMPS = 8
 """Each raises the fees by a quarter, so a transaction never offers above six times the market."""
 _HARMLESS = ("known", "already", "underpriced", "nonce", "base fee", "basefee", "replacement")
 
-_recent_fees: TTLCache[Rpc, dict[str, int]] = TTLCache(8, ttl=1)
+_recent_fees: TTLCache[Client, dict[str, int]] = TTLCache(8, ttl=1)
 
 
 class OutOfGasError(ChainError):
@@ -24,20 +28,21 @@ class OutOfGasError(ChainError):
 
 
 class Sender:
-    def __init__(self, rpc: Rpc, key: Key, bump_seconds: float = BUMP_SECONDS) -> None:
-        key.check_chain(rpc.is_development)
-        self.rpc, self.address = rpc, key.address
+    def __init__(self, client: Client, key: Key, bump_seconds: float = BUMP_SECONDS) -> None:
+        key.check_chain(client.is_development)
+        self.client, self.address = client, key.address
         self._key = key.private_key
         self._bump_seconds = bump_seconds
         self._turn = asyncio.Lock()
         self._pushing: set[asyncio.Task[Any]] = set()
 
-    async def send(self, to: str | None, data: bytes, gas: int, value: int = 0) -> dict[str, Any]:
+    async def send(self, call: TxParams, gas: int) -> TxReceipt:
         """Returns the receipt. Once signed, a transaction is seen through even if the caller is
         cancelled: its nonce would otherwise block the next."""
         await self._turn.acquire()
-        fields = {"data": data, "gas": gas, "value": value, "chainId": self.rpc.chain_id}
-        task = asyncio.create_task(self._push(fields | ({"to": to} if to else {})))
+        task = asyncio.create_task(
+            self._push({**call, "gas": gas, "chainId": self.client.chain_id})
+        )
         self._pushing.add(task)
         task.add_done_callback(self._release)
         return await asyncio.shield(task)
@@ -47,17 +52,15 @@ class Sender:
             task.cancel()
 
     async def market_fees(self) -> dict[str, int]:
-        if (fees := _recent_fees.get(self.rpc)) is None:
-            fees = _recent_fees[self.rpc] = await self._ask_fees()
+        if (fees := _recent_fees.get(self.client)) is None:
+            fees = _recent_fees[self.client] = await self._ask_fees()
         return fees
 
     async def _ask_fees(self) -> dict[str, int]:
-        head, price = await asyncio.gather(
-            self.rpc.block("latest"), self.rpc.number("eth_gasPrice")
-        )
+        head, price = await asyncio.gather(self.client.block("latest"), self.client.eth.gas_price)
         if head.get("baseFeePerGas") is None:
             return {"gasPrice": price}
-        base = int(head["baseFeePerGas"], 16)
+        base = head["baseFeePerGas"]
         tip = max(price - base, 0)
         return {"maxFeePerGas": 2 * base + tip, "maxPriorityFeePerGas": tip}
 
@@ -67,15 +70,15 @@ class Sender:
         if not task.cancelled():
             task.exception()  # A caller that has gone no longer cares.
 
-    async def _push(self, fields: dict[str, Any]) -> dict[str, Any]:
+    async def _push(self, fields: dict[str, Any]) -> TxReceipt:
         # The mined count, not the pending one: whatever an earlier process left is replaced.
         nonce, fees = await asyncio.gather(self._mined(), self.market_fees())
-        hashes: list[str] = []
+        hashes: list[HexBytes] = []
         while True:
             signed = Account.sign_transaction({**fields, **fees, "nonce": nonce}, self._key)
-            if signed.hash.to_0x_hex() not in hashes:
-                hashes.append(signed.hash.to_0x_hex())
-            await self._broadcast(signed.raw_transaction.to_0x_hex(), first=len(hashes) == 1)
+            if signed.hash not in hashes:
+                hashes.append(signed.hash)
+            await self._broadcast(signed.raw_transaction, first=len(hashes) == 1)
             if receipt := await self._await_receipt(hashes, nonce):
                 return receipt
             market = await self.market_fees()
@@ -84,29 +87,23 @@ class Sender:
             if max(bumped.values()) <= max(limit.values()):
                 fees = bumped
 
-    async def _broadcast(self, raw: str, first: bool) -> None:
+    async def _broadcast(self, raw: bytes, first: bool) -> None:
         try:
-            await self.rpc("eth_sendRawTransaction", raw)
+            await self.client.eth.send_raw_transaction(raw)
         except RefusedError as error:
             reason = str(error).lower()
             if not first or any(sign in reason for sign in _HARMLESS):
                 return
             if "insufficient funds" in reason or "balance" in reason:
-                raise out_of_gas(self.address, self.rpc.chain_id) from None
+                raise out_of_gas(self.address, self.client.chain_id) from None
             raise
 
-    async def _await_receipt(self, hashes: list[str], nonce: int) -> dict[str, Any] | None:
+    async def _await_receipt(self, hashes: list[HexBytes], nonce: int) -> TxReceipt | None:
         started, displaced = time.monotonic(), 0
         while True:
             for sent in hashes:
-                try:
-                    receipt: dict[str, Any] | None = await self.rpc(
-                        "eth_getTransactionReceipt", sent
-                    )
-                except RefusedError:  # Geth refuses while it indexes.
-                    continue
-                if receipt:
-                    return receipt
+                with suppress(TransactionNotFound, RefusedError):  # Geth refuses while it indexes.
+                    return await self.client.eth.get_transaction_receipt(sent)
             # Not at once: nodes behind a load balancer can disagree for a moment.
             mined = await self._mined()
             displaced = displaced + 1 if mined != nonce else 0
@@ -119,7 +116,7 @@ class Sender:
             await asyncio.sleep(min(0.02 + waited / 4, 2.0))
 
     async def _mined(self) -> int:
-        return await self.rpc.number("eth_getTransactionCount", self.address, "latest")
+        return await self.client.eth.get_transaction_count(self.address)
 
 
 def out_of_gas(address: str, chain_id: int) -> OutOfGasError:

@@ -21,7 +21,7 @@ export const short = (hash) => `${hash.slice(0, 8)}…${hash.slice(-4)}`;
 export const nameOf = (address) => known.names.get(address)?.trim() || short(address);
 
 export const REJECTIONS = {
-  missing: "Most seats did not get a well-formed update in time.",
+  missing: "Most validators did not get a well-formed update in time.",
   stale: "It held nothing beyond earlier updates, earlier steps and noise.",
   twin: "It differed from another member's update only by noise.",
   memorised: "It was trained on the shared validation set.",

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from node.api import views
-from node.api.routes.parameters import SiteOf
-from node.api.views import network
+from node import views
+from node.api.routes.parameters import Server
+from node.views import network
 
 router = APIRouter(tags=["federation"])
 
@@ -16,19 +16,19 @@ class TokenView(BaseModel):
 
 
 @router.get("/federation")
-async def federation(site: SiteOf) -> views.FederationView:
+async def federation(server: Server) -> views.FederationView:
     """The current phase, whom it waits for, the model and the budget."""
-    return views.federation(site.ledger)
+    return views.federation(server.ledger)
 
 
 @router.get("/token")
-async def token(site: SiteOf) -> TokenView:
-    return TokenView(address=site.ledger.token, decimals=await site.decimals())
+async def token(server: Server) -> TokenView:
+    return TokenView(address=server.ledger.token, decimals=await server.decimals())
 
 
 @router.get("/overlay")
-async def overlay(site: SiteOf) -> network.OverlayView:
-    seen = site.observations
+async def overlay(server: Server) -> network.OverlayView:
+    seen = server.observations
     if seen.source == "holdout":
-        return network.overlay(site.ledger, seen.traffic, "own")
-    return network.overlay(site.ledger, seen.traffic, "all" if seen.traffic else "none")
+        return network.overlay(server.ledger, seen.traffic, "own")
+    return network.overlay(server.ledger, seen.traffic, "all" if seen.traffic else "none")

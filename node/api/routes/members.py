@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from node.api import views
-from node.api.routes.parameters import Address, Page, SiteOf, Span, problems
-from node.api.views import spreadsheet
-from node.api.views.common import member_at
-from node.api.views.members import peer_of
-from node.api.views.pay import working_of
+from node import views
+from node.api.routes.parameters import Address, Page, Server, Span, problems
 from node.chain.records import Member
+from node.views import spreadsheet
+from node.views.common import member_at
+from node.views.members import peer_of
+from node.views.pay import working_of
 
 router = APIRouter(tags=["members"], responses=problems(404))
 
@@ -26,7 +26,7 @@ _ORDERS: dict[str, Callable[[Member], Any]] = {
 
 @router.get("/peers")
 async def peers(
-    site: SiteOf,
+    server: Server,
     page: Page,
     status: Literal["any", "admitted", "active", "dormant", "left"] = "any",
     search: Annotated[str, Query(max_length=64, description="In the name or address.")] = "",
@@ -35,7 +35,7 @@ async def peers(
     """Sorted by a number, the highest come first."""
     found = (
         member
-        for member in site.ledger.members
+        for member in server.ledger.members
         if status in ("any", member.status.name.lower())
         and search.casefold() in f"{member.name} {member.address}".casefold()
     )
@@ -43,29 +43,29 @@ async def peers(
 
 
 @router.get("/peers/{address}")
-async def peer(site: SiteOf, address: Address) -> views.PeerView:
-    return views.peer(site.ledger, address)
+async def peer(server: Server, address: Address) -> views.PeerView:
+    return views.peer(server.ledger, address)
 
 
 @router.get("/peers/{address}/reputation")
-async def reputation(site: SiteOf, address: Address, span: Span) -> views.ReputationView:
+async def reputation(server: Server, address: Address, span: Span) -> views.ReputationView:
     """From 0 to 1; `points` is the contract's own number, from 0 to 10,000."""
-    return views.reputation(site.ledger, address, span)
+    return views.reputation(server.ledger, address, span)
 
 
 @router.get("/peers/{address}/rewards")
-async def rewards(site: SiteOf, address: Address, span: Span) -> views.RewardsView:
-    return views.rewards(site.ledger, address, span)
+async def rewards(server: Server, address: Address, span: Span) -> views.RewardsView:
+    return views.rewards(server.ledger, address, span)
 
 
 @router.get("/peers/{address}/updates")
 async def updates(
-    site: SiteOf, address: Address, span: Span, page: Page
+    server: Server, address: Address, span: Span, page: Page
 ) -> list[views.WorkingView]:
-    """For each settled round, the steps from the seats' scores to the payout."""
-    member = member_at(site.ledger, address)
+    """For each settled round, the steps from the validators' scores to the payout."""
+    member = member_at(server.ledger, address)
     numbers = page([number for number, _ in member.history if number in span])
-    return [working_of(site.ledger, member.id, number) for number in numbers]
+    return [working_of(server.ledger, member.id, number) for number in numbers]
 
 
 class CsvResponse(Response):
@@ -73,8 +73,8 @@ class CsvResponse(Response):
 
 
 @router.get("/rewards.csv", response_class=CsvResponse)
-async def rewards_csv(site: SiteOf, by: Literal["member", "round"] = "member") -> CsvResponse:
+async def rewards_csv(server: Server, by: Literal["member", "round"] = "member") -> CsvResponse:
     """A name that a spreadsheet would take for a formula, number or date gets an apostrophe."""
     rows = spreadsheet.rewards_by_member if by == "member" else spreadsheet.rewards_by_round
     name = {"Content-Disposition": f'attachment; filename="rewards-by-{by}.csv"'}
-    return CsvResponse(spreadsheet.as_csv(rows(site.ledger)), headers=name)
+    return CsvResponse(spreadsheet.as_csv(rows(server.ledger)), headers=name)

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Response
 
-from node.api import views
-from node.api.routes.parameters import TOKEN_OPTIONAL, SiteOf, Trusted, problems, unauthorised
-from node.api.views.lineage import model_named
+from node import views
+from node.api.routes.parameters import TOKEN_OPTIONAL, Server, Trusted, problems, unauthorised
 from node.audit.report import Report
 from node.errors import ConfigError
-from node.export import model_file
+from node.export.model import model_file
+from node.views.lineage import model_named
 from p2p.errors import BlockMissingError
 
 router = APIRouter(tags=["models"], responses=problems(404))
@@ -28,8 +28,8 @@ async def _require_token(trusted: Trusted) -> None:
 
 
 @router.get("/models/{cid}/provenance")
-async def provenance(site: SiteOf, cid: ModelCid) -> views.Provenance:
-    return views.provenance(site.ledger, cid)
+async def provenance(server: Server, cid: ModelCid) -> views.Provenance:
+    return views.provenance(server.ledger, cid)
 
 
 @router.get(
@@ -38,12 +38,12 @@ async def provenance(site: SiteOf, cid: ModelCid) -> views.Provenance:
     response_class=FileResponse,
     responses=problems(401),
 )
-async def download(site: SiteOf, cid: ModelCid) -> FileResponse:
+async def download(server: Server, cid: ModelCid) -> FileResponse:
     """The state dict as safetensors, just as `fedledger export` writes it."""
-    ledger, record = site.ledger, model_named(site.ledger, cid)
+    ledger, record = server.ledger, model_named(server.ledger, cid)
     try:
-        store = await asyncio.to_thread(site.open_store)
-        data = await asyncio.to_thread(asyncio.run, model_file(ledger, site.home, store, record))
+        store = await asyncio.to_thread(server.open_store)
+        data = await asyncio.to_thread(asyncio.run, model_file(ledger, server.home, store, record))
     except (BlockMissingError, ConfigError) as error:
         raise HTTPException(404, str(error)) from None
     name = f'attachment; filename="round-{record.round}.safetensors"'
@@ -51,9 +51,9 @@ async def download(site: SiteOf, cid: ModelCid) -> FileResponse:
 
 
 @router.get("/audit", responses=problems(401), openapi_extra=TOKEN_OPTIONAL)
-async def audit(site: SiteOf, trusted: Trusted) -> Report:
+async def audit(server: Server, trusted: Trusted) -> Report:
     """As `fedledger audit --no-scores`. Without the token, only what needs no key."""
-    report = await site.audit(with_key=trusted)
+    report = await server.audit(with_key=trusted)
     if trusted:
         return report
     # A store's errors name this machine's folders and addresses.

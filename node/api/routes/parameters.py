@@ -1,4 +1,4 @@
-"""What routes take from a request: the site, the caller's standing, a page and a span of rounds."""
+"""What routes take from a request: the server, the caller's access, a page and a span."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -7,8 +7,8 @@ from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
-from node.api.site import Site
-from node.api.views.common import ADDRESS, ALL_ROUNDS
+from node.api.state import ServerState
+from node.views.common import ADDRESS, ALL_ROUNDS
 
 MAX_PAGE = 1024
 LAST_ROUND = ALL_ROUNDS[-1]
@@ -24,23 +24,23 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"content": content} for status in statuses}
 
 
-async def _site(request: Request) -> Site:
-    site: Site = request.app.state.site
-    return site
+async def _server(request: Request) -> ServerState:
+    server: ServerState = request.app.state.server
+    return server
 
 
-SiteOf = Annotated[Site, Depends(_site)]
+Server = Annotated[ServerState, Depends(_server)]
 Address = Annotated[str, Path(pattern=ADDRESS, description="In any letter case.")]
 RoundNumber = Annotated[int, Path()]
 _bearer = HTTPBearer(auto_error=False, description="The contents of `api.token` in the --dir.")
 
 
 async def _is_trusted(
-    site: SiteOf, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    server: Server, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> bool:
     """A page of another origin cannot send this header, and being on loopback proves nothing: a
     reverse proxy is there too."""
-    if given is not None and not site.accepts(given.credentials):
+    if given is not None and not server.accepts(given.credentials):
         raise unauthorised("that is not the token")
     return given is not None
 

@@ -6,18 +6,18 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from node.api import views
+from node import views
 from node.api.routes.events import EventView, event_of
 from node.api.routes.parameters import (
     TOKEN_OPTIONAL,
     Page,
     RoundNumber,
-    SiteOf,
+    Server,
     Span,
     Trusted,
     problems,
 )
-from node.api.views.hearings import last_attempts, round_numbered, status_of, summary_of
+from node.views.attempts import last_attempts, round_numbered, status_of, summary_of
 from p2p.http import is_loopback
 
 router = APIRouter(tags=["rounds"], responses=problems(404))
@@ -46,39 +46,44 @@ class Curve(BaseModel):
 
 @router.get("/rounds")
 async def rounds(
-    site: SiteOf, page: Page, span: Span, status: Literal["any", "open", "settled", "void"] = "any"
+    server: Server,
+    page: Page,
+    span: Span,
+    status: Literal["any", "open", "settled", "void"] = "any",
 ) -> list[views.RoundSummary]:
     """Each round's last attempt."""
     found = [
         round_
-        for round_ in last_attempts(site.ledger)[max(span.start - 1, 0) : span.stop - 1]
+        for round_ in last_attempts(server.ledger)[max(span.start - 1, 0) : span.stop - 1]
         if status == "any" or status == status_of(round_)
     ]
-    return [summary_of(site.ledger, round_) for round_ in page(found)]
+    return [summary_of(server.ledger, round_) for round_ in page(found)]
 
 
 @router.get("/rounds/{n}")
-async def round_detail(site: SiteOf, n: RoundNumber) -> views.RoundView:
-    """Every update with each seat's scores, the median, the verdict and the reward."""
-    return views.round_detail(site.ledger, n)
+async def round_detail(server: Server, n: RoundNumber) -> views.RoundView:
+    """Every update with each validator's scores, the median, the verdict and the reward."""
+    return views.round_detail(server.ledger, n)
 
 
 @router.get("/rounds/{n}/transactions")
-async def transactions(site: SiteOf, n: RoundNumber, page: Page) -> list[TransactionView]:
+async def transactions(server: Server, n: RoundNumber, page: Page) -> list[TransactionView]:
     """Those that succeeded, in void and appealed attempts too."""
-    ledger = site.ledger
+    ledger = server.ledger
     calls = page(ledger.calls.get(round_numbered(ledger, n).number, []))
-    await site.look_up_gas(call.transaction for call in calls)
+    await server.look_up_gas(call.transaction for call in calls)
     return [
-        TransactionView(**dict(event_of(ledger, c)), gas=site.gas[c.transaction]) for c in calls
+        TransactionView(**dict(event_of(ledger, c)), gas=server.gas[c.transaction]) for c in calls
     ]
 
 
 @router.get("/curve", responses=problems(401), openapi_extra=TOKEN_OPTIONAL)
-async def curve(request: Request, site: SiteOf, trusted: Trusted, page: Page, span: Span) -> Curve:
+async def curve(
+    request: Request, server: Server, trusted: Trusted, page: Page, span: Span
+) -> Curve:
     """Accuracy and loss are not on the chain. A node's need the token, and so do a devnet's from
     another host. Gas is looked up for 500 more transactions a request, the newest first."""
-    ledger, seen = site.ledger, site.observations
+    ledger, seen = server.ledger, server.observations
     ends = (request.client.host if request.client else None, request.url.hostname)
     local = all(map(is_loopback, ends))
     shown = trusted or (local and seen.source == "test")
@@ -89,14 +94,14 @@ async def curve(request: Request, site: SiteOf, trusted: Trusted, page: Page, sp
         for number in reversed(numbers)
         if number not in measures or measures[number].gas is None
     }
-    unknown = (digest for own in calls.values() for digest in own if digest not in site.gas)
-    await site.look_up_gas(islice(unknown, MAX_LOOKUPS))
+    unknown = (digest for own in calls.values() for digest in own if digest not in server.gas)
+    await server.look_up_gas(islice(unknown, MAX_LOOKUPS))
 
     def point(number: int) -> CurvePoint:
         measure = measures.get(number)
         gas = measure.gas if measure else None
-        if number in calls and all(digest in site.gas for digest in calls[number]):
-            gas = sum(site.gas[digest] for digest in calls[number])
+        if number in calls and all(digest in server.gas for digest in calls[number]):
+            gas = sum(server.gas[digest] for digest in calls[number])
         quality = (measure.accuracy, measure.loss) if measure and shown else (None, None)
         return CurvePoint(round=number, accuracy=quality[0], loss=quality[1], gas=gas)
 

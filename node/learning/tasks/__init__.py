@@ -1,0 +1,1 @@
+"""Loading a task's folder, and the built-in tasks."""

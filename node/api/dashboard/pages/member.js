@@ -36,13 +36,13 @@ export default async function member(query, id) {
 const step = (title, ...children) => h("li", {}, h("strong", {}, `${title}. `), children);
 
 function steps(update) {
-  const rows = Object.entries(update.scores).map(([seat, score]) => [
-    [memberLink(seat), seat === update.author && " (its own: not counted)"],
+  const rows = Object.entries(update.scores).map(([validator, score]) => [
+    [memberLink(validator), validator === update.author && " (its own: not counted)"],
     ...(score ? [whole(score.shared), whole(score.holdout)] : ["no score", "no score"]),
   ]);
   const reputation = `from ${fixed(update.reputation_before)} to ${fixed(update.reputation)}`;
   return h("ol", { class: "steps" },
-    step("Scores", "What the update took off the loss, by each seat's measure.", table("Scores", ["Seat", "Shared set", "Hold-out"], rows)),
+    step("Scores", "What the update took off the loss, by each validator's measure.", table("Scores", ["Validator", "Shared set", "Hold-out"], rows)),
     update.median
       ? [
         step("Median", `${whole(update.median.shared)} on the shared set and ${whole(update.median.holdout)} on the hold-outs.`),

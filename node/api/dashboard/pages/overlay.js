@@ -28,7 +28,7 @@ export default async function overlay(query) {
       "Direct traffic",
       table("Members", ["Member", "Sent", "Received"], direct),
       members.controls(nodes.length),
-      note("A seat that is not an author's neighbour dials it for its update."),
+      note("A validator that is not an author's neighbour dials it for its update."),
     ),
   ];
 }

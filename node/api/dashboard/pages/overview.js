@@ -22,7 +22,7 @@ export default async function overview() {
       ["Accuracy", fixed(accuracy), SOURCES[curve.source] ?? "not measured here"],
       ["Budget left", amount(federation.budget), `of ${amount(federation.funded)} tokens`],
       ["Gas, last round", gas.length ? compact(gas.at(-1)) : "–", `${compact(gas.reduce((a, b) => a + b, 0))} in ${gas.length} rounds`],
-      ["Members", String(federation.members), `${federation.seats} seats`],
+      ["Members", String(federation.members), `${federation.seats} validators`],
     ),
     columns(
       card("Learning curve", learningCurve(curve.source, column)),
@@ -59,6 +59,6 @@ function identity({ address, chain_id, block, owner, round_reward, odds }) {
     ["Chain", `${chain_id}, at block ${block}`],
     ["Owner", code(owner)],
     ["A round pays", `up to ${amount(round_reward)} tokens`],
-    ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most seats in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}`]),
+    ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most validators in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}`]),
   );
 }

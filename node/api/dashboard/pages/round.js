@@ -41,14 +41,14 @@ export default async function round(query, id) {
 }
 
 function heatMap(updates, kind, number) {
-  const seats = [...known.names.keys()].filter((address) => address in (updates[0]?.scores ?? {}));
-  if (!seats.length) return note("No seat has revealed its scores yet.");
+  const validators = [...known.names.keys()].filter((address) => address in (updates[0]?.scores ?? {}));
+  if (!validators.length) return note("No validator has revealed its scores yet.");
   // By position, since two members may have the same name.
   const ticks = (addresses) => ({ tickvals: [...addresses.keys()], ticktext: addresses.map(labelOf), showgrid: false, zeroline: false });
   const trace = {
     type: "heatmap",
-    z: updates.map((update) => seats.map((seat) => update.scores[seat]?.[kind] ?? null)),
-    text: updates.map((update) => seats.map((seat) => `${labelOf(seat)} on ${labelOf(update.author)}`)),
+    z: updates.map((update) => validators.map((validator) => update.scores[validator]?.[kind] ?? null)),
+    text: updates.map((update) => validators.map((validator) => `${labelOf(validator)} on ${labelOf(update.author)}`)),
     hovertemplate: "%{text}: %{z:,}<extra></extra>",
     hoverongaps: false,
     colorscale: [[0, colour("bad")], [0.5, colour("line")], [1, colour("accent")]],
@@ -59,12 +59,12 @@ function heatMap(updates, kind, number) {
   };
   const layout = {
     height: Math.max(90 + 20 * updates.length, 200),
-    xaxis: { ...ticks(seats), side: "top" },
+    xaxis: { ...ticks(validators), side: "top" },
     yaxis: { ...ticks(updates.map((update) => update.author)), autorange: "reversed" },
   };
   const open = (point) => (location.hash = `#/members/${updates[point.y].author}?round=${number}`);
   return [
-    chart("Each seat's score of each update; an author's page has the numbers", [trace], layout, open),
-    note("A column for each seat, and a row for each author. A gap is an update that the seat missed or refused."),
+    chart("Each validator's score of each update; an author's page has the numbers", [trace], layout, open),
+    note("A column for each validator, and a row for each author. A gap is an update that the validator missed or refused."),
   ];
 }

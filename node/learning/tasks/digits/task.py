@@ -1,9 +1,13 @@
-"""8×8 handwritten digits (UCI, E. Alpaydin and C. Kaynak), as scikit-learn bundles them."""
+"""8×8 handwritten digits (UCI, E. Alpaydin and C. Kaynak).
+
+Each row of assets/digits.csv.gz has 64 pixels from 0 to 16, and the digit. The data are the test
+set of "Optical Recognition of Handwritten Digits", under CC BY 4.0.
+"""
 
 from pathlib import Path
 
+import numpy as np
 import torch
-from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import TensorDataset
 
@@ -31,6 +35,7 @@ def load_data(path: Path | None) -> TensorDataset:
 def _rows(path: Path | None, part: slice) -> TensorDataset:
     if path is not None:
         raise DataError("the digits task brings its own data; drop --data, or name a --task")
-    pixels, labels = load_digits(return_X_y=True)
+    table = np.loadtxt(Path(__file__).parent / "assets" / "digits.csv.gz", np.int64, delimiter=",")
+    pixels, labels = table[:, :-1], table[:, -1]
     rows = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))[part]
     return TensorDataset(torch.tensor(pixels).float()[rows] / 8 - 0.6, torch.tensor(labels)[rows])

@@ -1,0 +1,42 @@
+"""The peers of one worker share an indexer, and send their transactions together."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import override
+
+from node.chain.client import Client
+from node.chain.indexer import Indexer
+from node.chain.locator import Locator
+from node.system.concurrency import at_most
+
+BUSY_SECONDS = 1.0
+BATCH_SECONDS = 0.4
+
+
+class BatchingIndexer(Indexer):
+    def __init__(self, client: Client, locator: Locator) -> None:
+        super().__init__(client, locator)
+        self._thread = ThreadPoolExecutor(1)
+        self._idle, self._jobs = asyncio.Event(), 0
+        self._idle.set()
+
+    async def compute[T](self, job: Callable[[], T]) -> T:
+        """Peers whose jobs are done wait briefly for the others, so that they share a block."""
+        self._jobs += 1
+        self._idle.clear()
+        try:
+            result = await asyncio.wrap_future(self._thread.submit(job))
+        finally:
+            self._jobs -= 1
+            if not self._jobs:
+                self._idle.set()
+        await at_most(BATCH_SECONDS - time.monotonic() % BATCH_SECONDS, self._idle.wait())
+        return result
+
+    @override
+    async def _rest(self, seconds: float) -> None:
+        """While the phase waits for work in this process, news is unlikely."""
+        await super()._rest(seconds)
+        await at_most(BUSY_SECONDS, self._idle.wait())

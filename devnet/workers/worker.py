@@ -1,0 +1,162 @@
+"""Hosts several peers, each with its own key, socket and blocks.
+
+They share a connection to the chain, a torch module and one thread to compute on.
+"""
+
+import asyncio
+import logging
+import resource
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from devnet.misbehave import Behaviour
+from devnet.misbehave.cheat import Coalition
+from devnet.misbehave.crash import CrashError
+from devnet.options import Options
+from devnet.pace import PacedPeer
+from devnet.peer_specs import PeerSpec
+from devnet.workers.batching import BatchingIndexer
+from devnet.workers.shared_blocks import OwnBlocks, SharedBlobStore
+from fedledger.errors import FedledgerError
+from node.chain.client import Client
+from node.chain.indexer import Indexer
+from node.chain.locator import Locator
+from node.chain.records import Phase
+from node.errors import BudgetSpentError, RevertedError
+from node.learning.model.network import Network
+from node.learning.training.learner import Learner
+from node.round.handler import Resources, RoundHandler
+from node.round.peer import Endpoint, Peer
+from node.storage.journal import Journal
+from node.system.concurrency import race
+from node.system.ports import LOOPBACK, listen, url_of
+from p2p.cid import Cid
+from p2p.manifest import blocks_of
+from p2p.store import BlockStore
+from p2p.topology import VISITORS
+
+
+class Invitation(NamedTuple):
+    """All that the launcher tells the peers."""
+
+    locator: Locator
+    key: bytes
+    password: str
+
+
+class Absent(NamedTuple):
+    address: str
+    attempt: int | None = None
+    """With `phase`, in which it will not act; None if it is gone for good."""
+    phase: Phase | None = None
+
+
+class Traffic(NamedTuple):
+    sent: dict[tuple[str, str], int]
+
+
+class Failed(NamedTuple):
+    message: str
+
+
+News = Absent | Traffic | Failed
+"""For the launcher to show."""
+
+
+def journal_folder(run: Path, peer: str) -> Path:
+    return run / "journals" / peer
+
+
+@dataclass(frozen=True)
+class Worker:
+    options: Options
+    network: Network
+    specs: Sequence[PeerSpec]
+    everyone: Sequence[PeerSpec]
+    """So that cheats know their friends."""
+    tell: Callable[[News], None]
+    host: str = LOOPBACK
+
+    async def run(
+        self, invitation: Invitation, client: Client, pool: BlockStore, folder: Path
+    ) -> None:
+        """Returns only after a failure, which it has told."""
+        with suppress(ValueError):  # Each peer has some sockets, and 1,024 is a common limit.
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        try:
+            self.network.move_to(self.options.device or "cpu")
+            async with client:
+                indexer = await BatchingIndexer.start(client, invitation.locator)
+                peers = self._peers(indexer, invitation, pool, folder)
+                await race(indexer.run(), self._report(indexer, peers), *map(self._run, peers))
+        except FedledgerError as error:
+            self.tell(Failed(str(error)))
+        except Exception:
+            self.tell(Failed(f"a worker broke down:\n{traceback.format_exc()}"))
+
+    async def _report(self, indexer: Indexer, peers: Sequence[Peer]) -> None:
+        """Once a round, when its updates have crossed the overlay."""
+        while True:
+            await indexer.until(lambda: indexer.ledger.phase is Phase.SCORE)
+            await indexer.until(lambda: indexer.ledger.phase is not Phase.SCORE)
+            sent = {
+                link: size
+                for peer in peers
+                for link, size in peer.overlay.mesh.traffic.items()
+                if link[0] in (peer.membership.sender.address, VISITORS)
+            }
+            self.tell(Traffic(sent))
+
+    def _peers(
+        self, indexer: BatchingIndexer, invitation: Invitation, pool: BlockStore, folder: Path
+    ) -> list[Peer]:
+        ledger, pooled = indexer.ledger, set[Cid]()
+        charter, invite = pool.get(ledger.charter), blocks_of(pool, ledger.models[0].cid)
+        peers = list[Peer]()
+        coalitions = {spec.behaviour: self._coalition(spec.behaviour) for spec in self.specs}
+        for spec in self.specs:
+            blobs = SharedBlobStore(charter, invitation.key, OwnBlocks(pool, pooled, invite))
+            settings = blobs.charter.settings
+            journal = Journal(journal_folder(folder, spec.name), durable=False)
+            learner = Learner(self.network, settings, spec.local_data, self.options.mixed_precision)
+            resources = Resources(
+                blobs, journal, learner, indexer.compute, invitation.password, spec.pace.seconds
+            )
+            means = (spec.key, indexer, resources)
+            handler = (
+                spec.cheat(*means, coalitions[spec.behaviour])
+                if spec.cheat
+                else RoundHandler(*means)
+            )
+            listener = listen(self.host, 0)
+            endpoint = Endpoint(url_of(listener, "ws"), listener)
+            peers.append(PacedPeer(handler, endpoint, spec.pace, self._walk_out))
+        return peers
+
+    def _coalition(self, behaviour: Behaviour) -> Coalition:
+        friends = {spec.key.address for spec in self.everyone if spec.behaviour == behaviour}
+        return Coalition(behaviour.name, friends, behaviour.strength, self._walk_out)
+
+    def _walk_out(self, address: str, attempt: int, phase: Phase) -> None:
+        self.tell(Absent(address, attempt, phase))
+
+    async def _run(self, peer: Peer) -> None:
+        member, log = peer.membership.member, logging.getLogger(__name__)
+        try:
+            await peer.run()
+        except CrashError:
+            log.warning("%s has crashed, as it was told to", member.name)
+        except BudgetSpentError as error:
+            log.warning("%s: %s", member.name, error)
+        except FedledgerError as error:
+            if not (isinstance(error, RevertedError) and error.reason == "Understaked"):
+                self.tell(Failed(f"{member.name}: {error}"))
+                raise
+            log.warning("%s has lost its stake, and stops", member.name)
+        self.tell(Absent(member.address))
+        await asyncio.Future()

@@ -1,0 +1,1 @@
+"""Sweeps: a devnet for each combination in a grid, and the tables that compare them."""

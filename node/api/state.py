@@ -1,0 +1,105 @@
+"""What one server has to show: a chain, a folder and, in a node, the member itself."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
+from eth_typing import HexStr
+from web3.exceptions import TransactionNotFound
+
+from node.audit.auditor import audit
+from node.audit.options import AuditOptions
+from node.audit.report import Report
+from node.chain.client import Client
+from node.chain.indexer import Indexer
+from node.chain.ledger import Ledger
+from node.errors import ChainError
+from node.storage.home import Home
+from node.storage.observations import Observations
+from p2p.store import BlockStore
+
+if TYPE_CHECKING:
+    from node.round.peer import Peer
+
+PARALLEL_RECEIPTS = 16
+
+
+class ServerState:
+    def __init__(
+        self,
+        indexer: Indexer,
+        home: Home,
+        open_store: Callable[[], BlockStore],
+        peer: Peer | None = None,
+    ) -> None:
+        self.indexer, self.home, self.open_store, self.peer = indexer, home, open_store, peer
+        self.gas: LRUCache[str, int] = LRUCache(100_000)
+        self._token = home.api_token()
+        self._observed: tuple[int, Observations] | None = None
+        self._audits: dict[bool, asyncio.Task[Report]] = {}
+        self._rest_until = 0.0
+        self._decimals: int | None = None
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.indexer.ledger
+
+    @property
+    def observed_at(self) -> int:
+        path = self.home.observations_path
+        return path.stat().st_mtime_ns if path.exists() else 0
+
+    @property
+    def observations(self) -> Observations:
+        if self._observed is None or self._observed[0] != self.observed_at:
+            self._observed = (self.observed_at, Observations.read(self.home))
+        return self._observed[1]
+
+    def accepts(self, token: str) -> bool:
+        return secrets.compare_digest(token.encode(), self._token.encode())
+
+    async def decimals(self) -> int:
+        if self._decimals is None:
+            self._decimals = int(await self.indexer.token.read("decimals"))
+        return self._decimals
+
+    async def look_up_gas(self, transactions: Iterable[str]) -> None:
+        client = self.indexer.client
+
+        async def look_up(digest: str) -> None:
+            try:
+                receipt = await client.eth.get_transaction_receipt(HexStr(digest))
+            except TransactionNotFound:
+                raise ChainError(f"{client.name} has no receipt of {digest}") from None
+            self.gas[digest] = receipt["gasUsed"]
+
+        unknown = [digest for digest in transactions if digest not in self.gas]
+        for start in range(0, len(unknown), PARALLEL_RECEIPTS):
+            await asyncio.gather(*map(look_up, unknown[start : start + PARALLEL_RECEIPTS]))
+
+    async def audit(self, with_key: bool) -> Report:
+        """Callers share an audit that is under way. Those without the token cannot have one made
+        for more than a tenth of the time, and meanwhile get the last."""
+        task = self._audits.get(with_key)
+        if task is None or (task.done() and (with_key or time.monotonic() > self._rest_until)):
+            task = self._audits[with_key] = asyncio.create_task(self._audit(with_key))
+        return await asyncio.shield(task)
+
+    async def _audit(self, with_key: bool) -> Report:
+        """On a thread and a ledger of its own, so that a node's duties go on meanwhile."""
+
+        async def run() -> Report:
+            async with Client(str(self.indexer.client.url)) as client:
+                indexer = await Indexer.start(client, self.indexer.locator)
+                options = AuditOptions(self.home.key() if with_key else None, scores=False)
+                return await audit(indexer, self.open_store(), options)
+
+        began = time.monotonic()
+        try:
+            return await asyncio.to_thread(lambda: asyncio.run(run()))
+        finally:
+            if not with_key:
+                self._rest_until = began + 10 * (time.monotonic() - began)

@@ -1,0 +1,62 @@
+"""Models as `.safetensors` files: the whole state dict, frozen and tied tensors included."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from node.errors import ConfigError
+from node.learning.model.schema import Array, Tensors, TensorSpec, digest
+from node.storage.charter import Charter
+from p2p.errors import MalformedError
+
+_DTYPES = {
+    "float64": "F64",
+    "float32": "F32",
+    "float16": "F16",
+    "bfloat16": "BF16",
+    "int64": "I64",
+    "int32": "I32",
+    "int16": "I16",
+    "int8": "I8",
+    "uint8": "U8",
+    "bool": "BOOL",
+}
+
+
+def model_bytes(charter: Charter, tensors: Tensors, metadata: dict[str, str]) -> bytes:
+    state = {
+        name: np.require(tensors[spec.name], requirements="A")
+        for spec in charter.model.tensors
+        for name in (spec.name, *spec.aliases)
+    }
+    return safetensors.numpy.save(state, metadata | {"format": "pt"})
+
+
+def model_digest(path: Path, charter: Charter) -> bytes:
+    """The digest that a committee would attest for this file, in whatever order it was saved."""
+    try:
+        stored = dict(safetensors.deserialize(path.read_bytes()))
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except safetensors.SafetensorError as error:
+        raise MalformedError(f"it is not a safetensors file ({error})") from None
+
+    def take(spec: TensorSpec) -> Array:
+        # Savers may keep only one name of a tied tensor.
+        copies = [stored.pop(name) for name in (spec.name, *spec.aliases) if name in stored]
+        if not copies:
+            raise MalformedError(f"it lacks the tensor {spec.name}")
+        if any(copy != copies[0] for copy in copies):
+            raise MalformedError(f"the tensors tied to {spec.name} differ")
+        if (copies[0]["dtype"], tuple(copies[0]["shape"])) != (_DTYPES[spec.dtype], spec.shape):
+            raise MalformedError(f"its {spec.name} has another type or shape")
+        return np.frombuffer(copies[0]["data"], np.uint8)
+
+    tensors = {spec.name: take(spec) for spec in charter.model.tensors}
+    if stored:
+        raise MalformedError(f"it has the extra tensor {next(iter(stored))!r}")
+    if digest(charter.model.frozen, tensors).hex() != charter.frozen_digest:
+        raise MalformedError("its frozen weights are not the task's")
+    return digest(charter.model.exchanged, tensors)

@@ -1,0 +1,1 @@
+"""From a round's accepted updates to the next model, the same bits on any machine."""

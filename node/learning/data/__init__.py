@@ -1,0 +1,1 @@
+"""A member's samples, and the batches made of them."""

@@ -1,1 +1,0 @@
-"""What each update is worth. Each measure is a function of a `Match`."""

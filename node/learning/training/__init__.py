@@ -1,0 +1,1 @@
+"""Local training: the loss, the loop, local methods and differential privacy."""

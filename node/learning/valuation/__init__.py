@@ -1,0 +1,1 @@
+"""What each update contributes, as validators score it."""

@@ -1,0 +1,36 @@
+"""What differs in the formats of earlier releases, so that their runs stay readable.
+
+The rules by which contract version 1 paid are in `incentives.settlement`, beside today's.
+"""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+_CONTRACT_BUILDS = {
+    "d7703d7b94b9c8660afc06716553df81cf3dc80150bbeba6d4b6b8ab172cde3e": 15 * 32,
+    "55f331ad9651b67337a26fd9b52a2989d34c657c8537a2cd5befcbe899a1fbfc": 17 * 32,
+    "3a14db38bb267755bb8322bfcdf4b13ff67bca42cb9c731b24b32bc5cec4dfd0": 18 * 32,
+}
+"""The SHA-256 of each released bytecode, with the size of its constructor's arguments."""
+
+DIGITS_TASK = {"task.py": "0eae29e09476e56ae9578d011d3450c633d580d694d3b571e065031f468ad593"}
+"""The built-in task up to 0.3.1. It read the same samples as today's, through scikit-learn."""
+DIGITS_FOLDER = Path(__file__).with_name("digits")
+"""Its file, which goes into such runs' archives and is never run."""
+
+
+def is_released_contract(creation: bytes) -> bool:
+    return any(
+        hashlib.sha256(creation[:-size]).hexdigest() == build
+        for build, size in _CONTRACT_BUILDS.items()
+    )
+
+
+def settings_changes(charter_version: int, compression: str) -> dict[str, Any]:
+    """The settings that say, in today's terms, what a charter of that version meant."""
+    if charter_version == 1:
+        return {"screens": ()}  # It had none, and so its models have no memory.
+    if charter_version == 2 and compression.startswith("top-k"):
+        return {"compression": f"wide-{compression}"}
+    return {}

@@ -1,0 +1,1 @@
+"""One-off steps around a federation: founding it, inviting, admitting, claiming and leaving."""

@@ -1,0 +1,1 @@
+"""A member's node as a running program: start-up, checks, logs and shutdown."""

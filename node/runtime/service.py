@@ -1,0 +1,209 @@
+"""A member's node in a real federation, from its invite to the federation's end."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from socket import socket
+from typing import Self
+
+from fedledger.errors import FedledgerError
+from node.chain.client import Client
+from node.chain.indexer import Indexer
+from node.chain.records import Phase, Status
+from node.errors import ChainError, ConfigError, RevertedError
+from node.export.personal import write_personal
+from node.identity.keys import Key
+from node.learning.model.threads import fitting_threads
+from node.learning.tasks.loader import find_task
+from node.learning.training.learner import Learner
+from node.lifecycle.invite import Invite
+from node.round.duties import owes_reveal
+from node.round.handler import Resources, RoundHandler
+from node.round.peer import Endpoint, Peer
+from node.runtime.benefit import Benefit, compare
+from node.runtime.preflight import Check, Preflight
+from node.runtime.startup import NodeConfig, load_learner, move_in, open_endpoint
+from node.runtime.tracker import Tracker
+from node.storage.blob_store import BlobStore
+from node.storage.home import Home
+from node.storage.journal import STATE_FILE, Journal
+from node.system.concurrency import Compute, at_most, computing_on, race
+from node.system.ports import LOOPBACK, listen, url_of
+from p2p.errors import BlockMissingError
+from p2p.files import write_atomic
+
+log = logging.getLogger(__name__)
+
+_WITHDRAWN = "withdrawn"
+"""Marks a node that took its stake back only because it was stopped before round 1."""
+
+
+@dataclass
+class Node:
+    home: Home
+    indexer: Indexer
+    blobs: BlobStore
+    learner: Learner
+    peer: Peer
+    tracker: Tracker
+    endpoint: Endpoint
+    compute: Compute
+    api: socket | None
+
+    @classmethod
+    @asynccontextmanager
+    async def prepare(
+        cls, config: NodeConfig, key: Key, patient: bool = False
+    ) -> AsyncIterator[Self]:
+        """Everything short of a transaction. If `patient`, wait for an RPC that worked before."""
+        invite, folder = Invite.read(Path(config.invite)), find_task(config.task)
+        async with AsyncExitStack() as stack:
+            endpoint = open_endpoint(config, stack)
+            api = (
+                None if config.port is None else stack.enter_context(listen(LOOPBACK, config.port))
+            )
+            home = move_in(config, invite, key, stack)
+            locator = home.locator().amended(
+                rpc=config.rpc, ipfs=config.ipfs, confirmations=config.confirmations
+            )
+            store = home.store(locator.ipfs)
+            invite.unpack(key, home, store)
+            journal = home.folder / "journal"
+            known = journal.exists() and locator.rpc == home.locator().rpc
+            client = await stack.enter_async_context(
+                Client(locator.require_rpc(), patient and known)
+            )
+            indexer = await Indexer.start(client, locator)
+            if not await indexer.is_genuine():
+                raise ChainError(
+                    f"{locator.address} is not fedledger's contract; do not stake in it"
+                )
+            home.save_locator(locator)  # Only now: a mistyped address must not be remembered.
+            if key.address not in indexer.ledger.by_address and locator.confirmations:
+                await _await_admission(indexer, key)
+            blobs = BlobStore(store.get(indexer.ledger.charter), home.key(), store)
+            learner = load_learner(config, folder, blobs)
+            learner.network.save_frozen(home.frozen_path)
+            home.keep_task(folder, blobs.charter.files)
+            stack.enter_context(fitting_threads(blobs.schema))
+            thread = ThreadPoolExecutor(1)
+            stack.callback(thread.shutdown, wait=False, cancel_futures=True)
+            compute = computing_on(thread)
+            resources = Resources(blobs, Journal(journal), learner, compute)
+            handler = RoundHandler(key, indexer, resources)
+            peer, tracker = Peer(handler, endpoint), Tracker(home, handler, compute)
+            peer.may_rejoin = config.rejoin or (home.folder / _WITHDRAWN).exists()
+            if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
+                raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
+            yield cls(home, indexer, blobs, learner, peer, tracker, endpoint, compute, api)
+
+    async def check(self) -> list[Check]:
+        ledger, (train, holdout, _) = self.indexer.ledger, self.learner.local_data
+        member = self.peer.membership.member
+        return [
+            Check(
+                "chain",
+                True,
+                f"federation {ledger.address} of owner {ledger.owner} on chain {ledger.chain_id}",
+            ),
+            Check("member", True, f"{member.address}, weight {member.weight}"),
+            Check("task", True, "its files and model match the hash on the chain"),
+            Check("data", True, f"{len(train)} samples to train on, {len(holdout)} held out"),
+            *await Preflight(self.peer, self.blobs, self.learner, self.endpoint.url).run(),
+        ]
+
+    async def run(self, stop: asyncio.Event) -> Benefit | None:
+        """Take part until the end. After `stop`, go on only while a reveal is owed."""
+        if not self.peer.membership.member.staked:
+            for check in await self.check():
+                # Neighbours come and go, and the overlay keeps trying them.
+                if not check.passed and check.name != "neighbours":
+                    raise FedledgerError(check.detail)
+        self.indexer.client.patient = True
+        loops = [self.indexer.run(), self.peer.run(), self.tracker.run(), self._narrate()]
+        if self.api is not None:
+            from node.api.app import serve
+            from node.api.state import ServerState
+
+            site = ServerState(self.indexer, self.home, lambda: self.blobs.store, self.peer)
+            log.info("the dashboard is at %s/", url_of(self.api))
+            loops.append(serve(site, self.api))
+        await race(*loops, self._finish(), self._stop_safely(stop))
+        ledger = self.indexer.ledger
+        if stop.is_set() or ledger.phase is not Phase.ENDED or not ledger.model.round:
+            return None
+        first = await self.blobs.read_model(ledger.models[0])
+        try:
+            final = await self.blobs.read_model(ledger.model)
+        except BlockMissingError:
+            raise BlockMissingError(
+                "the federation has ended, and no running member has its final model; "
+                "ask one to export it, or use `fedledger export --ipfs`"
+            ) from None
+        places = (
+            self.home.folder / "journal" / STATE_FILE,
+            self.home.folder / "personal.safetensors",
+        )
+        own = write_personal(self.learner.network, self.blobs.charter, final.tensors, *places)
+        log.info("training on this member's data alone, to compare")
+        benefit = await self.compute(
+            lambda: compare(self.learner, first.tensors, own, ledger.model.round)
+        )
+        write_atomic(self.home.folder / "benefit.json", benefit.model_dump_json(indent=2).encode())
+        return benefit
+
+    async def _finish(self) -> None:
+        """Keep serving for a while, until the neighbours have the final model too."""
+        await self.peer.finished.wait()
+        await self.tracker.note()
+        ledger, gossip = self.indexer.ledger, self.peer.overlay.gossip
+
+        async def spread() -> None:
+            expected = gossip.plan.neighbours(self.peer.membership.member.address)
+            while True:
+                await asyncio.sleep(0.2)
+                if expected | gossip.neighbours <= {*gossip.holders(str(ledger.model.cid))}:
+                    return
+
+        if ledger.phase is Phase.ENDED and ledger.model.round:
+            await at_most(self.blobs.charter.settings.fetch_seconds, spread())
+
+    async def _stop_safely(self, stop: asyncio.Event) -> None:
+        await stop.wait()
+        membership = self.peer.membership
+        log.warning("stopping once nothing is left to reveal; stop again to risk the stake")
+        while True:
+            if self.indexer.ledger.phase is Phase.SETUP and membership.member.staked:
+                # A founder that is away when the last one joins would be slashed for its seed.
+                (self.home.folder / _WITHDRAWN).touch()
+                with suppress(RevertedError):
+                    await membership.act("leaveFederation")
+            elif not (membership.acting or owes_reveal(self.indexer.ledger, membership.member)):
+                return
+            await asyncio.sleep(0.05)
+
+    async def _narrate(self) -> None:
+        stage, told = None, len(self.peer.membership.member.history)
+        while True:
+            ledger = self.indexer.ledger
+            if ledger.attempts and self.peer.membership.member.staked:
+                (self.home.folder / _WITHDRAWN).unlink(missing_ok=True)
+            for number, payout in self.peer.membership.member.history[told:]:
+                facts = {"round": number, "reputation": payout.reputation, "reward": payout.reward}
+                log.info("round settled", extra=facts | {"debt": payout.debt})
+                told += 1
+            if stage != (stage := (ledger.attempt, ledger.phase)):
+                number = ledger.round.number if ledger.attempts else 0
+                phase = ledger.phase.name.lower()
+                log.info("phase opened", extra={"round": number, "phase": phase})
+            await self.indexer.next_change()
+
+
+async def _await_admission(indexer: Indexer, key: Key) -> None:
+    """Admitted a moment ago, the member is at the chain's head but not yet confirmed."""
+    await indexer.contract.read("memberOf", key.address)
+    await race(indexer.run(), indexer.until(lambda: key.address in indexer.ledger.by_address))

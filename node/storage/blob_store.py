@@ -1,0 +1,127 @@
+"""A federation's updates and models as blobs: sealing them, and reading them back checked."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord, Round
+from node.errors import ConfigError
+from node.learning.model import codec
+from node.learning.model.codec import Model, State, Update
+from node.learning.model.compression import layout_of
+from node.learning.model.memory import most_bytes, recall
+from node.learning.model.schema import Readable, digest
+from node.storage.charter import Charter, key_digest
+from p2p.cid import Cid
+from p2p.errors import MalformedError
+from p2p.manifest import SHARD_BYTES, Blob, Header, seal, sealed_blocks
+from p2p.reader import BlobReader, Fetch
+from p2p.store import BlockStore, run_job
+
+HELD_BYTES = 128 << 20
+"""Of a round's updates together, or of the momentum. What is larger is streamed from the store."""
+
+
+class BlobStore:
+    reader_type = BlobReader
+
+    def __init__(self, charter_block: bytes, key: bytes | None, store: BlockStore) -> None:
+        self.charter = Charter.decode(charter_block)
+        self.charter_cid = Cid.of(charter_block)
+        self.schema = self.charter.model
+        self.store = store
+        self._layout = layout_of(self.charter.settings)
+        self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
+        self.is_large = self._sizes["momentum"] > HELD_BYTES
+        self.has_key = key is not None
+        self._key = key or b""
+        if key is not None and key_digest(key) != self.charter.key_digest:
+            raise ConfigError("the federation key at hand belongs to another federation")
+
+    async def run[T, *Arguments](self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Work on one model's worth of data, without holding up the event loop for long."""
+        shards = -(-self._sizes["model"] // SHARD_BYTES)
+        return await run_job(self.store, shards, partial(job, *arguments))
+
+    def seal_update(self, ledger: Ledger, round_: Round, author: int, data: bytes) -> Blob:
+        return seal(self._key, _update_header(ledger, round_, author), {"update": [data]})
+
+    def seal_model(
+        self, number: int, base: ModelRecord | None, state: State, keep: bool = True
+    ) -> ModelRecord:
+        parts = codec.encode_model(self.schema, state)
+        for cid, block in sealed_blocks(self._key, self._model_header(number, base), parts):
+            if keep:
+                self.store.put(cid, block)
+        if keep:
+            self.store.pin(cid)
+        return ModelRecord(cid, digest(self.schema.exchanged, state.model.tensors), number)
+
+    def keep(self, blob: Blob) -> None:
+        for cid, block in blob.blocks.items():
+            self.store.put(cid, block)
+        self.store.pin(blob.root)
+
+    async def read_update(
+        self, ledger: Ledger, round_: Round, author: int, base: Model, fetch: Fetch | None = None
+    ) -> Update:
+        reader = self._reader(round_.manifests[author], fetch)
+        size = codec.update_size(self.schema, self._layout)
+        (await reader.manifest()).expect(_update_header(ledger, round_, author), {"update": size})
+        decode = partial(codec.decode_update, self.schema, base.tensors, layout=self._layout)
+        if size > SHARD_BYTES and size * len(round_.manifests) > HELD_BYTES:
+            return await self.run(decode, await reader.stream("update"))
+        return decode(await reader.read("update"))
+
+    async def read_model(self, record: ModelRecord, fetch: Fetch | None = None) -> Model:
+        reader = await self._model_reader(record, fetch)
+        model = codec.decode_model(self.schema, await reader.read("model"))
+        if await self.run(digest, self.schema.exchanged, model.tensors) != record.digest:
+            raise MalformedError("the model's tensors do not have the attested digest")
+        return model
+
+    async def read_state(
+        self, record: ModelRecord, model: Model, fetch: Fetch | None = None
+    ) -> State:
+        reader = await self._model_reader(record, fetch)
+        read = reader.stream if self.is_large else reader.read
+
+        async def moment(part: str) -> Mapping[str, Readable]:
+            return codec.decode_momentum(self.schema, await read(part))
+
+        memory = await reader.read("memory")
+        recall(self.schema, memory)
+        variance = await moment("variance") if "variance" in self._sizes else None
+        return State(model, await moment("momentum"), memory, variance)
+
+    def _reader(self, root: Cid, fetch: Fetch | None) -> BlobReader:
+        return self.reader_type(self.store, self._key, root, fetch)
+
+    async def _model_reader(self, record: ModelRecord, fetch: Fetch | None) -> BlobReader:
+        reader, header = (
+            self._reader(record.cid, fetch),
+            self._model_header(record.round, record.base),
+        )
+        (await reader.manifest()).expect(header, self._sizes, {"memory": most_bytes(self.schema)})
+        return reader
+
+    def _model_header(self, number: int, base: ModelRecord | None) -> Header:
+        # The base is not a link: pinning one model must not pin all before it.
+        return {
+            "kind": "model",
+            "charter": str(self.charter_cid),
+            "round": number,
+            "base": str(base.cid) if base else "",
+        }
+
+
+def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:
+    return {
+        "kind": "update",
+        "chain": ledger.chain_id,
+        "federation": ledger.address,
+        "round": round_.number,
+        "attempt": round_.original_attempt.attempt,
+        "author": ledger.members[author].address,
+        "base": str(round_.base.cid),
+    }

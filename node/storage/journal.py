@@ -1,0 +1,54 @@
+"""What a member has promised on the chain, saved before it promises, so that it can deliver."""
+
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from node.chain.records import Round
+from p2p.cid import Cid
+from p2p.files import write_atomic
+from p2p.manifest import Blob
+
+STATE_FILE = "kept.safetensors"
+"""What methods keep between rounds: personal layers, control variates, unsent changes."""
+
+_Saved = tuple[bytes, dict[bytes, bytes]]
+
+
+class Journal:
+    """An update waits here, out of the block store's and the overlay's reach, until submission
+    has closed. Salts need no saving: they derive from the member's key."""
+
+    def __init__(self, folder: Path, durable: bool = True) -> None:
+        """A devnet does not resume after a power cut, and so need not wait for the disk."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder, self._write = folder, partial(write_atomic, durable=durable)
+        self.state_file = folder / STATE_FILE
+
+    def save_update(self, round_: Round, blob: Blob) -> None:
+        saved = (bytes(blob.root), {bytes(cid): block for cid, block in blob.blocks.items()})
+        self._write(self._update_path(round_), msgspec.msgpack.encode(saved))
+
+    def update(self, round_: Round) -> Blob | None:
+        path = self._update_path(round_)
+        if not path.exists():
+            return None
+        root, blocks = msgspec.msgpack.decode(path.read_bytes(), type=_Saved)
+        return Blob(Cid.from_bytes(root), {Cid.from_bytes(c): b for c, b in blocks.items()})
+
+    def save_scores(self, attempt: int, commitment: bytes, scores: bytes) -> None:
+        self._write(self._folder / f"{attempt}-{commitment.hex()}.scores", scores)
+
+    def scores(self, attempt: int, commitment: bytes) -> bytes | None:
+        path = self._folder / f"{attempt}-{commitment.hex()}.scores"
+        return path.read_bytes() if path.exists() else None
+
+    def prune(self, attempt: int) -> None:
+        """The attempts before are kept in case of an appeal or a reorg."""
+        for path in self._folder.glob("[0-9]*-*"):
+            if int(path.name.partition("-")[0]) < attempt - 2:
+                path.unlink()
+
+    def _update_path(self, round_: Round) -> Path:
+        return self._folder / f"{round_.original_attempt.attempt}-{round_.base.cid}.update"

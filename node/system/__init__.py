@@ -1,0 +1,1 @@
+"""Helpers for tasks, sockets and the process, which know nothing of federations."""

@@ -1,0 +1,84 @@
+"""The federation as a whole."""
+
+from pydantic import BaseModel
+
+from incentives.odds import capture_odds, majority_odds
+from node.chain.ledger import Ledger
+from node.views.common import Amount
+
+
+class Odds(BaseModel):
+    """For a round, were `hostile` of the `members`, chosen at random, to collude."""
+
+    members: int
+    hostile: int
+    majority: float
+    """That they hold most validators."""
+    capture: float
+    """That an appeal does not stop them either."""
+
+
+class FederationView(BaseModel):
+    address: str
+    chain_id: int
+    block: int
+    owner: str
+    token: str
+    charter: str
+    model: str
+    phase: str
+    ending: str | None
+    round: int
+    rounds: int
+    deadline: int | None
+    waiting_for: list[str]
+    committee: list[str]
+    seats: int
+    odds: list[Odds]
+    members: int
+    budget: Amount
+    funded: Amount
+    round_reward: Amount
+    stake: Amount
+
+
+def federation(ledger: Ledger) -> FederationView:
+    running = bool(ledger.attempts) and ledger.ending is None
+    return FederationView(
+        address=ledger.address,
+        chain_id=ledger.chain_id,
+        block=ledger.block,
+        owner=ledger.owner,
+        token=ledger.token,
+        charter=str(ledger.charter),
+        model=str(ledger.model.cid),
+        phase=ledger.phase.name.lower(),
+        ending=None if ledger.ending is None else ledger.ending.name.lower().replace("_", " "),
+        round=ledger.round.number if ledger.attempts else 0,
+        rounds=ledger.rules["rounds"],
+        deadline=ledger.deadline if ledger.deadline and ledger.ending is None else None,
+        waiting_for=ledger.addresses(sorted(ledger.due)),
+        committee=ledger.addresses(ledger.round.committee if running else ()),
+        seats=ledger.rules["committee"],
+        odds=_odds(ledger),
+        members=len(ledger.members),
+        budget=ledger.budget,
+        funded=ledger.funded,
+        round_reward=ledger.rules["roundReward"],
+        stake=ledger.rules["stake"],
+    )
+
+
+def _odds(ledger: Ledger) -> list[Odds]:
+    members = max(sum(member.staked for member in ledger.members), ledger.rules["minMembers"])
+    validators = ledger.rules["committee"]
+    capture = capture_odds if ledger.version > 1 else majority_odds
+    return [
+        Odds(
+            members=members,
+            hostile=hostile,
+            majority=majority_odds(members, hostile, validators),
+            capture=capture(members, hostile, validators),
+        )
+        for hostile in sorted({max(members // 5, 1), max(2 * members // 5, 1)})
+    ]
