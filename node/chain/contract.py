@@ -61,7 +61,11 @@ class Contract:
                 f"on chain {self.client.chain_id}"
             ) from None
         outputs = call.abi["outputs"]
-        return list(map(_named, outputs, result)) if outputs[1:] else _named(outputs[0], result)
+        return (
+            [*map(_named, outputs, result, strict=True)]
+            if outputs[1:]
+            else _named(outputs[0], result)
+        )
 
     async def write(
         self, sender: Sender, function: str, *arguments: object, gas: int | None = None

@@ -14,10 +14,13 @@ _CONTRACT_BUILDS = {
 }
 """The SHA-256 of each released bytecode, with the size of its constructor's arguments."""
 
-DIGITS_TASK = {"task.py": "0eae29e09476e56ae9578d011d3450c633d580d694d3b571e065031f468ad593"}
+DIGITS_TASK = {
+    "__init__.py": hashlib.sha256().hexdigest(),
+    "task.py": "0eae29e09476e56ae9578d011d3450c633d580d694d3b571e065031f468ad593",
+}
 """The built-in task up to 0.3.1. It read the same samples as today's, through scikit-learn."""
 DIGITS_FOLDER = Path(__file__).with_name("digits")
-"""Its file, which goes into such runs' archives and is never run."""
+"""Its files, which go into such runs' archives and are never run."""
 
 
 def is_released_contract(creation: bytes) -> bool:
