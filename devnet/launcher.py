@@ -28,6 +28,7 @@ from node.chain.records import Phase
 from node.chain.sender import Sender
 from node.config.settings import Settings
 from node.errors import ConfigError
+from node.learning.evaluation import evaluate
 from node.learning.model.network import Network
 from node.learning.model.threads import use_one_thread
 from node.learning.tasks.loader import Task, find_task
@@ -130,7 +131,7 @@ class Launcher:
                 report = self._report(indexer.ledger, observer, by_peer)
                 if any(spec.behaviour.name == "backdoor" for spec in specs.peers):
                     baited = [triggered(samples) for samples in specs.test]
-                    report.backdoor_success = Objective(self._network).evaluate(baited, 256)[1]
+                    report.backdoor_success = evaluate(Objective(self._network), baited, 256).value
                 write_atomic(home.folder / "report.json", report.model_dump_json(indent=2).encode())
                 _check_learnt(indexer.ledger, home)
                 finished(report, url)

@@ -13,9 +13,10 @@ from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.chain.records import Phase, Round
 from node.learning.data.samples import Samples
+from node.learning.evaluation import Evaluation, evaluate
 from node.learning.model.network import Network
 from node.learning.model.schema import Tensors
-from node.learning.training.objective import Objective
+from node.learning.training.objective import plain_objective
 from node.storage.blob_store import BlobStore
 from node.storage.home import Home
 from node.storage.observations import Measure, Observations, flows_of
@@ -62,7 +63,8 @@ class Observer:
             if ledger.attempt - last > MAX_VOID_ATTEMPTS:
                 raise FedledgerError(
                     f"round {ledger.round.number} was void {MAX_VOID_ATTEMPTS} times; "
-                    "are its deadlines too short, or too few peers honest?"
+                    f"are its deadlines too short, or too few peers honest? "
+                    f"See {self._home.folder / 'devnet.log'}"
                 )
             self._progress.waiting(ledger)
             self._news.set()
@@ -85,12 +87,12 @@ class Observer:
 
     async def measure(self, blobs: BlobStore, network: Network, test: list[Samples]) -> None:
         """Returns when the federation has ended and every round is measured."""
-        indexer, objective = self._indexer, Objective(network)
+        indexer, settings = self._indexer, blobs.charter.settings
 
-        def evaluate(tensors: Tensors) -> tuple[float | None, float | None]:
+        def tested(tensors: Tensors, number: int) -> Evaluation:
             network.write(tensors)
-            with network.task.running("evaluation"):
-                return objective.evaluate(test, blobs.charter.settings.eval_batch_size)
+            objective = plain_objective(network, settings, test[0], number)
+            return evaluate(objective, test, settings.eval_batch_size)
 
         while True:
             ledger = indexer.ledger
@@ -102,11 +104,12 @@ class Observer:
             round_ = ledger.settled[len(self.results)]
             record = ledger.models[round_.number]
             model = await blobs.read_model(record)
-            loss, metric = await asyncio.to_thread(evaluate, model.tensors)
+            evaluation = await asyncio.to_thread(tested, model.tensors, round_.number)
             result = RoundResult(
                 round=round_.number,
-                accuracy=metric,
-                loss=loss,
+                accuracy=evaluation.value,
+                metric=evaluation.metric,
+                **evaluation._asdict(),
                 seconds=round(
                     self._boundaries[round_.number] - self._boundaries[round_.number - 1], 3
                 ),

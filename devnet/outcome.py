@@ -15,10 +15,11 @@ from node.chain.ledger import Ledger
 from node.errors import TaskError
 from node.export.personal import write_personal
 from node.learning.data.samples import Samples
+from node.learning.evaluation import evaluate_holdout
 from node.learning.model.network import Network
 from node.learning.model.schema import Tensors
 from node.learning.training.learner import Learner
-from node.learning.training.objective import Objective, guess_of
+from node.learning.training.objective import Objective
 from node.storage.charter import Charter
 from node.storage.home import Home
 from node.storage.journal import STATE_FILE
@@ -35,7 +36,7 @@ def accuracies(
         path = home.folder / "personal" / f"{peer.name}.safetensors"
         own, accuracy = write_personal(network, charter, final, state_file, path), None
         with suppress(TaskError):  # A metric such as AUC can fail on a small hold-out.
-            accuracy = learner.measure(own)[1]
+            accuracy = evaluate_holdout(learner, own, specs.settings.rounds).value
         found.append(accuracy)
     network.write(final)
     return found
@@ -67,8 +68,9 @@ def _opportunity(network: Network, test: list[Samples], size: int) -> list[float
     with network.task.running("groups()"):
         for batch, _ in (chunk for samples in test for chunk in samples.chunks(size)):
             output, target = objective.predict(batch)
-            if (guess := guess_of(getattr(output, "logits", output), target)) is None:
+            if (prediction := objective.interpret(output, target)) is None:
                 return None
+            guess = prediction.guesses
             rows.append(
                 [one.flatten().long().cpu().numpy() for one in (guess, target, groups(batch))]
             )

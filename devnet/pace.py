@@ -10,6 +10,7 @@ from devnet.options import Options
 from node.chain.ledger import Ledger
 from node.chain.records import Phase, Round
 from node.config.settings import Settings
+from node.errors import DivergedError
 from node.round.duties import Action
 from node.round.handler import RoundHandler
 from node.round.peer import Endpoint, Peer
@@ -67,6 +68,10 @@ class PacedPeer(Peer):
     ) -> None:
         super().__init__(handler, endpoint)
         self._pace, self._walk_out = pace, walk_out
+
+    async def sit_out(self, error: DivergedError) -> None:
+        self._walk_out(self.membership.sender.address, self.ledger.attempt, self.ledger.phase)
+        await super().sit_out(error)
 
     async def perform(self, action: Action) -> None:
         """It is away for whole attempts, and so never between committing and revealing."""

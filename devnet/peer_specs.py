@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -34,6 +34,8 @@ class PeerSpec:
     local_data: LocalData
     weight: int
     pace: Pace
+    task: Task
+    """Its own copy of the code, as on a machine of its own."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,13 @@ class PeerSpecs:
     def assemble(cls, options: Options, task: Task, settings: Settings) -> Self:
         seed_everything(options.seed)
         paths: Sequence[Path | None] = options.data or [None]
-        sources = [Samples.load(task, "load_data", path) for path in paths]
+        tasks, untouched = (
+            [task, *(Task(task.folder) for _ in range(options.peer_count - 1))],
+            task.state(),
+        )
+        sources = [
+            Samples.load(own, "load_data", path) for own, path in zip(tasks, paths, strict=False)
+        ]
         if task.hook("load_test"):
             test = [Samples.load(task, "load_test", paths[0])]
         else:
@@ -58,6 +66,11 @@ class PeerSpecs:
             ]
             test, sources = map(list, zip(*splits, strict=True))
         shared = load_shared(task, paths[0])
+        if task.state() != untouched:  # Loading sets variables, which the other hooks may need.
+            for own in tasks[len(paths) :]:
+                own.dataset("load_data", paths[0])
+            for own in tasks[1:]:
+                load_shared(own, paths[0])
         with task.running("reading its samples"):
             settings = with_class_shares(settings, [shared] if shared else sources)
             if len(sources) == 1:
@@ -70,12 +83,17 @@ class PeerSpecs:
         for index, (samples, behaviour) in enumerate(zip(sources, options.behaviours, strict=True)):
             name = f"peer-{index}"
             try:
-                local_data = LocalData.of(samples, shared, settings)
+                own_samples = replace(samples, collate=tasks[index].hook("collate"))
+                local_data = LocalData.of(own_samples, shared, settings)
             except DataError as error:
                 raise DataError(f"{paths[index]}, less its test data: {error}") from None
             weight = max(int(len(samples) * scale), 1)
             key, cheat = options.key(name), cheat_type(behaviour)
-            peers.append(PeerSpec(name, key, behaviour, cheat, local_data, weight, paces[index]))
+            peers.append(
+                PeerSpec(
+                    name, key, behaviour, cheat, local_data, weight, paces[index], tasks[index]
+                )
+            )
         return cls(peers, test, settings)
 
     def fingerprint(self) -> str:

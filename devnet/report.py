@@ -10,7 +10,7 @@ from node.views import PeerView
 class RoundResult(BaseModel):
     round: int
     accuracy: float | None
-    """The task's metric on test data that no peer sees."""
+    """The task's main metric, on test data that no peer sees."""
     loss: float | None
     seconds: float
     simulated_seconds: float | None = None
@@ -21,6 +21,9 @@ class RoundResult(BaseModel):
     accepted: int
     appealed: bool = False
     model: str
+    metric: str | None = None
+    """The name of what `accuracy` holds."""
+    metrics: dict[str, float | None] = {}
 
 
 class PeerResult(PeerView):

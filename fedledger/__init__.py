@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fedledger.errors import FedledgerError
     from fedledger.federation import Federation
     from fedledger.member import check_node, run_node
+    from fedledger.prediction import predict
     from fedledger.scaffold import init_task
     from fedledger.simulation import run_devnet
     from fedledger.sweep.runner import run_sweep
@@ -28,6 +29,7 @@ __all__ = [
     "audit_archive",
     "check_node",
     "init_task",
+    "predict",
     "run_devnet",
     "run_node",
     "run_sweep",
@@ -42,6 +44,7 @@ _HOMES = {
     "audit_archive": "fedledger.auditing",
     "check_node": "fedledger.member",
     "init_task": "fedledger.scaffold",
+    "predict": "fedledger.prediction",
     "run_devnet": "fedledger.simulation",
     "run_node": "fedledger.member",
     "run_sweep": "fedledger.sweep.runner",

@@ -23,7 +23,7 @@ from node.chain.locator import Locator
 from node.chain.sender import Sender
 from node.config.settings import load_settings
 from node.errors import ConfigError, RevertedError
-from node.export.model import export_model
+from node.export.model import Exporter
 from node.identity.keys import Key, read_card
 from node.learning.tasks.loader import Task, built_in_task, find_task
 from node.lifecycle import accounts
@@ -85,15 +85,21 @@ class Federation:
         confirmations: int | None = None,
     ) -> Self:
         """Deploy and fund a federation, and a token for it unless one is given."""
-        from node.learning.data.samples import load_shared, with_class_shares
+        from node.learning.data.samples import LocalData, load_shared, with_class_shares
         from node.learning.model.network import Network
+        from node.learning.training.learner import Learner
         from node.lifecycle.founding import Draft
 
         folder = find_task(task)
         chosen = load_settings(folder, settings or {})
         network = Network(Task(folder), secrets.randbits(31))
-        if not chosen.class_shares and (shared := load_shared(network.task, None)):
+        if (chosen.epsilon or not chosen.class_shares) and (
+            shared := load_shared(network.task, None)
+        ):
             chosen = with_class_shares(chosen, [shared])
+            if chosen.epsilon:  # On a model of its own, since the test runs it.
+                tested = Network(network.task, network.seed)
+                Learner(tested, chosen, LocalData(shared, shared, shared)).check_privacy()
 
         async def deploy() -> Self:
             async with Client(rpc) as node:
@@ -195,12 +201,21 @@ class Federation:
         return self._home.key()
 
     def export(
-        self, out: str | Path, round: int | None = None, task: str | Path | None = None
+        self,
+        out: str | Path,
+        round: int | None = None,
+        task: str | Path | None = None,
+        *,
+        format: str = "safetensors",
     ) -> views.Provenance:
-        """Write a model as safetensors. `task` supplies frozen weights if the folder has none."""
+        """Write a model as a safetensors file or, with `format="peft"`, its adapter as a folder.
+
+        `task` supplies frozen weights if the federation's folder has none.
+        """
         ledger = self._read(lambda ledger: ledger)
         folder = None if task is None else find_task(task)
-        return wait_for(export_model(ledger, self._home, self._store(), Path(out), round, folder))
+        exporter = Exporter(ledger, self._home, self._store(), folder)
+        return wait_for(exporter.export(Path(out), round, format))
 
     def admit(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from node.config.settings import FILE_NAME, shares_of
+from node.config.settings import FILE_NAME
 from node.errors import ConfigError
 from node.learning.table.infer import Inference, infer_table
 
@@ -37,8 +37,6 @@ def init_task(
         if sensitive is not None:
             found.table.group_place(sensitive)
             hooks = f"\n\ndef groups(batch):\n    return table.groups(batch[0], {sensitive!a})\n"
-        if found.class_counts:
-            settings += f"class_shares = {list(shares_of(found.class_counts))}\n"
         (folder / "assets").mkdir(parents=True)
         description = found.table.model_dump_json(indent=2) + "\n"
         (folder / "assets" / "table.json").write_text(description, "utf-8")

@@ -11,6 +11,10 @@ class TaskError(FedledgerError):
     """The task's code raised, returned something unusable, or is not the federation's."""
 
 
+class DivergedError(TaskError):
+    """Local training gave weights that are not finite."""
+
+
 class DataError(FedledgerError):
     """A data file is missing or does not fit the task."""
 

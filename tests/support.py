@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import psutil
 import pytest
@@ -94,10 +95,9 @@ def running(*command, log=os.devnull, **options):
 
 @contextmanager
 def anvil(*options):
-    port = free_port()
-    with running(anvil_program(), "--port", port, "--silent", *options):
-        eventually(lambda: is_listening(port))
-        yield f"http://127.0.0.1:{port}"
+    with NamedTemporaryFile() as log, running(anvil_program(), "--port", 0, *options, log=log.name):
+        found = eventually(lambda: re.search(r"Listening on (\S+)\n", Path(log.name).read_text()))
+        yield f"http://{found[1]}"
 
 
 class Server:

@@ -186,3 +186,12 @@ def test_lora_moves_only_the_adapters(tmp_path):
     assert (model(**batch).logits.argmax(1) == batch["labels"]).float().mean() > 0.9
     stored = sum(path.stat().st_size for path in (tmp_path / "run" / "blocks").glob("*/*"))
     assert stored < (tmp_path / "model.safetensors").stat().st_size / 20
+
+    from peft import PeftModel
+    from transformers import AutoModelForSequenceClassification
+
+    cli("export", "--dir", tmp_path / "run", "--format", "peft", "--out", tmp_path / "adapter")
+    assert sum(path.stat().st_size for path in (tmp_path / "adapter").iterdir()) < 200_000
+    pretrained = AutoModelForSequenceClassification.from_pretrained(code["BASE"], num_labels=2)
+    adapted = PeftModel.from_pretrained(pretrained, tmp_path / "adapter")
+    assert adapted(**batch).logits.allclose(model.eval()(**batch).logits, atol=1e-5)

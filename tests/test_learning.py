@@ -14,6 +14,7 @@ from node.errors import DataError
 from node.learning.aggregation.aggregate import first_model
 from node.learning.data.batches import Epoch, map_batches
 from node.learning.data.samples import LocalData, Samples
+from node.learning.evaluation import evaluate, evaluate_holdout
 from node.learning.model.codec import decode_update, encode_update
 from node.learning.model.network import Network
 from node.learning.model.threads import fitting_threads
@@ -71,7 +72,7 @@ def test_path_integral_is_within_two_percent_of_exact_enumeration(seed):
             for name, scale in updates[player].scales.items():
                 moved[name] += game.factors[player] * scale * updates[player].levels[name]
         network.write(moved)
-        return start - objective.evaluate([shared], 1000)[0]
+        return start - evaluate(objective, [shared], 1000).loss
 
     exact = exact_shapley(10, worth)
     assert np.linalg.norm(values - exact) < 0.02 * np.linalg.norm(exact)
@@ -124,7 +125,7 @@ def test_mixed_precision_computes_in_bfloat16_and_keeps_float32_weights(tmp_path
     trained = learner.train(first, 0)
     assert seen == {torch.bfloat16}
     assert trained["weight"].dtype == np.float32
-    assert learner.measure(trained)[0] < learner.measure(first)[0]
+    assert evaluate_holdout(learner, trained, 1).loss < evaluate_holdout(learner, first, 1).loss
 
 
 @pytest.fixture(scope="module")

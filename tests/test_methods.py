@@ -24,6 +24,7 @@ from node.learning.aggregation.aggregate import (
     first_model,
 )
 from node.learning.data.samples import LocalData, Samples, load_shared
+from node.learning.evaluation import evaluate
 from node.learning.model.codec import decode_update, encode_update, update_size
 from node.learning.model.network import Network
 from node.learning.model.schema import Schema, TensorSpec
@@ -32,6 +33,7 @@ from node.learning.training.learner import Learner, check_choices
 from node.learning.training.local_round import RoundContext, load_kept
 from node.learning.training.methods.spread import crowding
 from node.learning.training.objective import Objective
+from node.learning.training.privacy import Budget
 from node.learning.valuation.game import UpdatePath
 from node.learning.valuation.validation import judge
 from p2p.errors import MalformedError
@@ -188,7 +190,7 @@ def test_a_member_of_few_classes_smooths_its_labels_and_others_adjust_their_logi
     def losses(rows):
         learner = lab.learner(rows, class_shares=[1, 1, 1])
         batch = lab.data.batch(rows)
-        return [learner.loss(batch).item(), learner.holdout_objective(batch).item()]
+        return [learner.objective(1, training)(batch).item() for training in (True, False)]
 
     def adjusted(rows):
         prior = (torch.bincount(y[rows], minlength=3) + 1.0).log()
@@ -339,15 +341,16 @@ def test_sparse_places_must_ascend_within_the_model(bits, cause):
         decode_update(PAIR, {}, bytes(10) + bytes([bits]), COMPRESSIONS.load("top-k:0.2")())
 
 
-def test_error_feedback_loses_nothing(lab):
+def test_error_feedback_loses_nothing_and_carries_only_what_the_chain_counted(lab):
     learner, schema = lab.learner(compression="top-k:0.1"), lab.network.schema
     base, total = first_model(schema, lab.start).model, 0
-    for _ in range(3):
-        sent = decode_update(
-            schema, lab.start, learner.update(base, 0, lab.place("kept")), learner.layout
-        )
+    for counted in range(3):
+        context = RoundContext(submitted=counted, state_file=lab.folder / "kept")
+        too_late = learner.update(base, 0, context)
+        assert learner.update(base, 0, context) == too_late
+        sent = decode_update(schema, lab.start, too_late, learner.layout)
         total += flat({name: sent.levels[name][:] * scale for name, scale in sent.scales.items()})
-    total += flat(load_kept(lab.folder / "kept", "cpu")["unsent"])
+    total += flat(load_kept(lab.folder / "kept", "cpu")["pending"])
     np.testing.assert_allclose(
         total, 3 * (flat(lab.descend(lab.start)) - flat(lab.start)), atol=1e-5
     )
@@ -370,7 +373,7 @@ def test_each_measure_is_its_definition(lab):
 
     def loss(players):
         lab.network.write({n: v + sum(moves[p][n] for p in players) for n, v in lab.start.items()})
-        return objective.evaluate([lab.shared], 999)[0]
+        return evaluate(objective, [lab.shared], 999).loss
 
     def measured(name):
         return game.values(objective, lab.shared, 999, CONTRIBUTION_METRICS.load(name))[0]
@@ -390,15 +393,11 @@ def test_each_measure_is_its_definition(lab):
 def test_private_training_clips_each_sample_and_adds_fresh_noise_of_the_accounted_size(
     lab, monkeypatch
 ):
-    from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
-
-    from node.learning.training.privacy import Budget
-
-    monkeypatch.setattr("node.learning.training.privacy.GRADIENT_BYTES", 20_000)  # Four parts.
+    monkeypatch.setattr(
+        "node.learning.training.sample_gradients.GRADIENT_BYTES", 20_000
+    )  # Four parts.
     learner = lab.learner(epsilon=2, epochs=1, max_grad_norm=0.1, rounds=4)
-    budget, orders = Budget(learner.settings, 240), list(np.arange(1.1, 40, 0.1))
-    rdp = compute_rdp(q=1, noise_multiplier=budget.noise, steps=4, orders=orders)
-    assert get_privacy_spent(orders=orders, rdp=rdp, delta=1e-5)[0] == pytest.approx(2, abs=0.02)
+    budget = Budget(learner.settings, 240)
     assert budget.spent(1) < budget.spent(4) <= 2
 
     each = np.array(
@@ -443,7 +442,6 @@ def test_a_private_validators_scores_do_not_depend_on_its_data(lab):
         ({"contribution": "exact", "min_members": 13}, "at most 12 may train"),
         ({"methods": "os:system"}, "the task's folder has no os.py"),
         ({"aggregator": "task:absent"}, "has no function absent"),
-        ({"epsilon": 8}, "cannot be used with this model: BatchNorm"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(tmp_path, chosen, cause):

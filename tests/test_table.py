@@ -2,6 +2,7 @@ import math
 import runpy
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,8 +10,8 @@ from openpyxl import Workbook
 from safetensors.torch import load_file
 from sklearn.datasets import load_diabetes
 
-from fedledger import FedledgerError, Table, init_task
-from node.learning.table.cells import parse_number
+from fedledger import FedledgerError, Table, init_task, predict
+from node.learning.table.cells import parse_numbers
 from support import cli, devnet
 
 CLEAN = "age,dose,ward,sick\n30,1250.5,Öst,yes\n50,,west,no\n40,750.5,,no\n"
@@ -47,6 +48,8 @@ def read(folder, content, name="site.csv"):
         CLEAN.replace("1250.5", '"1,250.50"').replace(",,", ",N/A,"),
         CLEAN.replace(",", ";").replace("1250.5", "1.250,5").replace("750.5", "750,5"),
         CLEAN + "35,900,west,\n",
+        CLEAN.replace("sick\n", "sick\n-,$,-,-\n"),
+        CLEAN.replace("yes", "Yes.").replace("west", "west\0"),
         CLEAN.replace("sick\n", "sick\n(years),[mg],,\n") + "Total,2001,,1\n",
         'sick,note,ward,dose,age\nyes,"a\nb",Öst,1250.5,30\nno,,west,,50\nno,,,750.5,40',
     ],
@@ -78,7 +81,9 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path):
             "age;dose;ward;sick\n30;1.250;west;no\n",
             r"line 2, column 'dose': '1.250' may mean 1.25 or 1250",
         ),
-        (CLEAN.replace("750.5", "<5"), r"line 4, column 'dose': '<5' is not a number"),
+        (CLEAN.replace("750.5", "low"), r"line 4, column 'dose': 'low' is not a number"),
+        (CLEAN.replace("west", '"west'), r"line 3: a quote opens here"),
+        (CLEAN.replace("west", '"west') + '45,900,west",no\n', r"line 3: a quote opens here"),
         (CLEAN.replace("west", "north"), r"line 3, column 'ward': 'north' is not among"),
         (CLEAN.replace("dose", "doze"), r"no column 'dose'; is it 'doze'"),
         (CLEAN.replace("750.5", "750,5"), r"line 4 has 5 cells under 4 headings"),
@@ -97,40 +102,38 @@ def test_a_number_is_read_in_either_convention(value, group, european):
     text = f"{value:,.2f}".replace(",", group)
     if european:
         text = text.translate(str.maketrans(".,", ",."))
-    assert parse_number(text, "," if european else ".") == round(value, 2)
+    assert parse_numbers(pl.Series([text]), "," if european else ".").item() == round(value, 2)
 
 
 @given(st.text("0123456789.,-+e%() '٣²", max_size=8), st.sampled_from(".,"))
 def test_no_cell_breaks_the_number_reader(text, mark):
-    value = parse_number(text, mark)
-    assert value is None or not math.isinf(value)
+    value = parse_numbers(pl.Series([text]), mark).item()
+    assert value is None or math.isnan(value) != any(map(str.isdigit, text))
 
 
-def test_init_keeps_identifiers_names_and_dates_out_of_the_task_and_says_what_it_shares(tmp_path):
-    rows = [
-        f"{900 + 7 * n},person{n},2026-01-{n % 3 + 1:02},"
-        f"{20 + n * n % 41},{'fm'[n % 2]},{n % 4 == 0}"
-        for n in range(40)
-    ]
-    (tmp_path / "a.csv").write_text("\n".join(["Patient_ID,name,seen,age,sex,sick", *rows]))
-    printed = cli("init", tmp_path / "task", "--csv", tmp_path / "a.csv", "--label", "Sick").stdout
-    table = Table.load(tmp_path / "task" / "assets" / "table.json")
-    assert [column.name for column in table.columns] == ["age", "sex"]
-    assert table.label.values == ["false", "true"]
-    assert "class_shares = [0.74, 0.26]" in (tmp_path / "task" / "fedledger.toml").read_text()
-    assert f"mean {table.columns[0].mean:g}" in printed
-    assert "categories: f, m" in printed
-    with pytest.raises(FedledgerError, match="already exists"):
-        init_task(tmp_path / "task")
-
-
-def test_four_sites_rehearse_a_classification(tmp_path, sites):
+def test_four_sites_train_a_classifier_that_predicts(tmp_path, sites):
     init_task(tmp_path / "task", sites[0], "diagnosis")
     report = devnet(
         tmp_path / "run", "--task", tmp_path / "task", *(f"--data={site}" for site in sites)
     )
     assert [peer["weight"] for peer in report["peers"]] == [160, 120, 104, 72]
-    assert report["rounds"][-1]["accuracy"] > 0.92
+    metrics = report["rounds"][-1]["metrics"]
+    assert list(metrics) == ["accuracy", "auc", "sensitivity", "specificity"]
+    assert metrics["accuracy"] > 0.92
+
+    model, new = tmp_path / "model.safetensors", tmp_path / "new.csv"
+    cli("export", "--dir", tmp_path / "run", "--out", model)
+    rows = pl.read_csv(sites[0], infer_schema=False).head(3)
+    names = ["=1+1", "007", "12"]
+    rows.select(pl.Series("Case ID", names), pl.exclude("diagnosis", "^.*(id|ID)$")).write_csv(new)
+    frame = predict(tmp_path / "task", model, new)
+    assert frame["Case ID"].to_list() == names
+    assert frame["prediction"].to_list() == rows["diagnosis"].str.to_lowercase().to_list()
+    assert frame[:, 2:].sum_horizontal().to_list() == pytest.approx([1, 1, 1])
+    arguments = ("predict", "--task", tmp_path / "task", "--model", model, "--csv", new)
+    lines = cli(*arguments).stdout.splitlines()
+    assert [line.split(",")[0] for line in lines] == ['"Case ID"', '"\'=1+1"', '"\'007"', '"12"']
+    assert "already exists" in cli(*arguments, "--out", new, status=1).stderr
 
 
 def test_regression_predicts_in_the_labels_own_unit(tmp_path):

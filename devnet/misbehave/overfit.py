@@ -13,7 +13,7 @@ class Overfit(Cheat):
         if (shared := self.learner.local_data.shared) is None:
             raise ConfigError("--misbehave overfit needs a task with load_shared()")
         seed, crammer = self.batch_seed(round_), self.learner_of(shared)
-        trained = self.learner.train(base.tensors, seed)
+        trained = self.learner.train(base.tensors, seed, self.context(round_))
         for number in range(max(int(self.strength), 1)):
             trained = crammer.train(trained, seed + number)
         return self.update_of(base, self.flat(trained) - self.flat(base.tensors))

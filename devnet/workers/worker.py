@@ -1,6 +1,6 @@
 """Hosts several peers, each with its own key, socket and blocks.
 
-They share a connection to the chain, a torch module and one thread to compute on.
+They share a connection to the chain, the memory for the model's weights, and a thread.
 """
 
 import asyncio
@@ -123,7 +123,9 @@ class Worker:
             blobs = SharedBlobStore(charter, invitation.key, OwnBlocks(pool, pooled, invite))
             settings = blobs.charter.settings
             journal = Journal(journal_folder(folder, spec.name), durable=False)
-            learner = Learner(self.network, settings, spec.local_data, self.options.mixed_precision)
+            network = Network(spec.task, self.network.seed)
+            network.share_weights(self.network)
+            learner = Learner(network, settings, spec.local_data, self.options.mixed_precision)
             resources = Resources(
                 blobs, journal, learner, indexer.compute, invitation.password, spec.pace.seconds
             )

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
+
+from fedledger.metric_names import metric_name
 
 if TYPE_CHECKING:
     from devnet.report import DevnetReport, RoundResult
@@ -76,7 +78,7 @@ class DevnetProgress:
         self._spoke_at = time.monotonic()
         self._console.print(
             f"round {result.round:>{len(str(self._rounds))}}/{self._rounds}  "
-            f"accuracy {_number(result.accuracy)}  loss {_number(result.loss)}  "
+            f"{_metrics(result.metrics)}loss {_number(result.loss)}  "
             f"{result.accepted}/{result.updates} accepted  "
             f"{result.gas:>9,} gas  {result.seconds:.1f} s" + "  on appeal" * result.appealed
         )
@@ -96,7 +98,8 @@ def devnet_summary(report: DevnetReport, file: TextIO) -> None:
     )
     if fair := report.fairness:
         console.print(
-            f"Peers' accuracy {_number(fair.accuracy_mean)} ± {_number(fair.accuracy_spread)}, "
+            f"Peers' {metric_name(report.rounds[-1].metric)} "
+            f"{_number(fair.accuracy_mean)} ± {_number(fair.accuracy_spread)}, "
             f"worst decile {_number(fair.worst_decile)}\n"
             f"Jain's index of selection {_number(fair.selection)}, "
             f"correlation of pay with contribution {_number(fair.pay_correlation)}"
@@ -189,19 +192,26 @@ def table_task(found: Inference, folder: Path) -> None:
     console, label = _console(), found.table.label
     goal = "classification" if label.kind == "category" else "regression"
     console.print(f"Wrote {folder}: {goal} of {label.name!r}, from {found.rows} rows.")
-    console.print("Every member will see these statistics of your file, and none of its rows:")
+    console.print("Every member will see the following. Read it before you pass the folder on.")
     rows = [
-        (
+        (c.name, f"categories: {', '.join(c.values)}")
+        if c.kind == "category"
+        else (
             c.name,
-            f"categories: {', '.join(c.values)}"
-            if c.kind == "category"
-            else f"mean {c.mean:g}, deviation {c.deviation:g}",
+            f"mean {c.mean:g}, deviation {c.deviation:g}"
+            + "; 0 counts as not measured" * c.positive,
         )
         for c in (label, *found.table.columns)
     ]
     console.print(_table(("column", "shared"), (), rows))
-    if found.class_counts:
-        console.print("The classes' shares, to two digits, also go into the public charter.")
+    if label.kind == "category" and len(label.values) == 2:
+        console.print(f"Sensitivity will be that of finding {label.values[1]!r}.")
+    if found.withheld or found.left_out:
+        console.print("For you alone:")
+    for name, count in found.withheld.items():
+        console.print(
+            f"In {name!r}, {count} rows have values too rare to share; they count as (other)."
+        )
     for name, reason in found.left_out.items():
         console.print(f"Left out {name!r}: {reason}.")
 
@@ -219,10 +229,10 @@ def benefit(result: Benefit) -> None:
         f"After {result.rounds} rounds, on your {result.holdout_samples} held-out samples:"
     )
     rows = [
-        (name, _number(measure.metric), _number(measure.loss))
+        (name, *map(_number, measure.metrics.values()), _number(measure.loss))
         for name, measure in (("the federation's", result.federated), ("yours alone", result.alone))
     ]
-    console.print(_table(("model",), ("metric", "loss"), rows))
+    console.print(_table(("model",), (*map(metric_name, result.federated.metrics), "loss"), rows))
     console.print("Next: `fedledger export`, `fedledger claim` and `fedledger leave`.")
 
 
@@ -257,6 +267,10 @@ def _short(address: str) -> str:
 
 def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
+
+
+def _metrics(metrics: Mapping[str, float | None]) -> str:
+    return "".join(f"{metric_name(key)} {_number(value)}  " for key, value in metrics.items())
 
 
 def _percent(chance: float) -> str:

@@ -1,4 +1,4 @@
-"""The commands of a real federation: init, key, create, admit, node, claim and leave."""
+"""The commands of a real federation: from init and create to claim, leave and predict."""
 
 import re
 import shlex
@@ -30,8 +30,8 @@ def init(folder: Path, csv: Path | None, **choices: Any) -> None:
         click.echo(f"Wrote {folder / 'task.py'}. Put your model and data loader in it.")
     else:
         display.table_task(found, folder)
-    rehearsal = shlex.join(["--task", str(folder), "--data", str(csv or "PATH")])
-    click.echo(f"Rehearse it with: fedledger devnet {rehearsal}")
+    arguments = shlex.join(["--task", str(folder), "--data", str(csv or "PATH")])
+    click.echo(f"Try it with: fedledger devnet {arguments}")
 
 
 @click.command()
@@ -173,4 +173,23 @@ def leave(key: Path, **place: Any) -> None:
     click.echo(f"Left, with a stake of {amount} token units. Rewards stay claimable.")
 
 
-COMMANDS = [init, key, create, admit, node, claim, leave]
+@click.command()
+@click.option("--task", required=True, help="A table task's folder. Its code is run.")
+@click.option("--model", type=common.PATH, required=True, help="From `fedledger export`.")
+@click.option("--csv", type=common.PATH, required=True, help="The rows; they need no label.")
+@click.option("--id", metavar="COLUMN", help="Copy this column.  [default: the file's identifier]")
+@click.option("--out", type=common.PATH, help="A new CSV file.  [default: standard output]")
+def predict(**chosen: Any) -> None:
+    """Predict each row of a table: every class's probability, or a number."""
+    from fedledger import prediction
+    from node.learning.table.prediction import as_csv
+
+    with common.reserved_stdout():
+        frame = prediction.predict(**chosen)
+    if chosen["out"] is None:
+        click.echo(as_csv(frame).decode("utf-8-sig"), nl=False)
+    else:
+        click.echo(f"Wrote {len(frame)} predictions to {chosen['out']}", err=True)
+
+
+COMMANDS = [init, predict, key, create, admit, node, claim, leave]

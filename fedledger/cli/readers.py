@@ -85,17 +85,29 @@ def audit(
 @common.reader_options
 @click.option("--round", "number", type=int, help="[default: the current model]")
 @click.option("--task", help="The task's folder, if --dir lacks it or its frozen weights.")
-@click.option("--out", type=common.PATH, help="The .safetensors file to write.")
+@click.option("--out", type=common.PATH, help="The .safetensors file, or the adapter's folder.")
+@click.option(
+    "--format",
+    type=click.Choice(["safetensors", "peft"], False),
+    default="safetensors",
+    show_default=True,
+    help="The whole state dict, or a PEFT adapter.",
+)
 @click.option("--archive", type=common.PATH, help="Write all evidence, and no key, to this file.")
 def export(
-    number: int | None, task: str | None, out: Path | None, archive: Path | None, **place: Any
+    number: int | None,
+    task: str | None,
+    out: Path | None,
+    format: str,
+    archive: Path | None,
+    **place: Any,
 ) -> None:
-    """Write a model as a state dict in safetensors, or an archive for audits."""
+    """Write a model as a state dict or an adapter, or an archive for audits."""
     if not (out or archive) or (number is not None and not out):
         raise click.UsageError("give --out for a model, or --archive for all rounds' evidence")
     federation = common.open_federation(**place)
     if out:
-        origin = federation.export(out, number, task)
+        origin = federation.export(out, number, task, format=format)
         click.echo(f"Wrote the model of round {origin.round}, {origin.model}, to {out}")
     if archive:
         head = federation.archive(archive, task)

@@ -10,14 +10,15 @@ from typing import NamedTuple
 from plotly.graph_objects import Figure
 
 from devnet.report import DevnetReport
-from node.views.spreadsheet import as_csv, as_text
+from fedledger.metric_names import metric_name
+from node.system.spreadsheet import as_csv, as_text
 from p2p.files import write_atomic
 
 _TITLES = {
-    "accuracy": "Accuracy",
+    "accuracy": "{metric}",
     "rounds_to_target": "Rounds to target",
     "simulated_seconds_to_target": "Simulated seconds to target",
-    "accuracy_mean": "Peers' accuracy",
+    "accuracy_mean": "Peers' {metric}",
     "worst_decile": "Worst decile",
     "selection": "Jain's index",
     "pay_correlation": "Pay correlation",
@@ -51,7 +52,9 @@ def write_results(results: Sequence[Result], target: float | None, folder: Path)
     for result in results:
         by_cell[*result.labels.values()].append(result)
     by_round = (
-        (one, r.model_dump(exclude={"model"})) for one in results for r in one.report.rounds
+        (one, r.model_dump(exclude={"model", "metric", "metrics"}))
+        for one in results
+        for r in one.report.rounds
     )
     write_atomic(folder / "runs.csv", _csv((one, one.figures(target)) for one in results))
     write_atomic(folder / "rounds.csv", _csv(by_round))
@@ -77,13 +80,20 @@ def _cell(label: str) -> object:
 def _table(by_cell: Mapping[tuple[str, ...], list[Result]], target: float | None) -> str:
     first = next(iter(by_cell.values()))[0]
     shown = [name for name in _TITLES if name in first.figures(target)]
-    rows = [[*first.labels, "Seeds", *(_TITLES[name] for name in shown)]]
+    metric = _metric_of(by_cell)
+    titles = (_TITLES[name].format(metric=metric) for name in shown)
+    rows = [[*first.labels, "Seeds", *(title[0].upper() + title[1:] for title in titles)]]
     rows.append(["---"] * len(rows[0]))
     for labels, own in by_cell.items():
         figures = [result.figures(target) for result in own]
         cells = (_spread([one[name] for one in figures], name) for name in shown)
         rows.append([*(html.escape(t).replace("|", "\\|") for t in labels), str(len(own)), *cells])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _metric_of(by_cell: Mapping[tuple[str, ...], list[Result]]) -> str:
+    keys = {own[0].report.rounds[-1].metric for own in by_cell.values()}
+    return html.escape(metric_name(keys.pop() if len(keys) == 1 else None))
 
 
 def _spread(values: Sequence[float | None], name: str) -> str:
@@ -98,7 +108,8 @@ def _spread(values: Sequence[float | None], name: str) -> str:
 def _plots(by_cell: Mapping[tuple[str, ...], list[Result]]) -> str:
     parts: list[str] = []
     for measure in ("accuracy", "loss"):
-        figure = Figure(layout={"xaxis_title": "round", "yaxis_title": measure})
+        title = _metric_of(by_cell) if measure == "accuracy" else measure
+        figure = Figure(layout={"xaxis_title": "round", "yaxis_title": title})
         for labels, own in by_cell.items():
             values = defaultdict(list)
             for round_ in (one for result in own for one in result.report.rounds):

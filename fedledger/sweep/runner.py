@@ -8,6 +8,7 @@ from pathlib import Path
 
 from devnet.report import DevnetReport
 from fedledger.errors import FedledgerError
+from fedledger.metric_names import metric_name
 from fedledger.simulation import run_devnet
 from fedledger.sweep.grid import Cell, Grid
 from fedledger.sweep.results import Result, write_results
@@ -70,5 +71,5 @@ def _run(cell: Cell, seed: int, file: Path) -> str:
     with tempfile.TemporaryDirectory(prefix="fedledger-") as scratch:
         report = run_devnet(**cell.arguments, seed=seed, dir=scratch, workers=1)
     write_atomic(file, report.model_dump_json().encode())
-    accuracy = report.rounds[-1].accuracy
-    return "done" if accuracy is None else f"accuracy {accuracy:.3f}"
+    last = report.rounds[-1]
+    return "done" if last.accuracy is None else f"{metric_name(last.metric)} {last.accuracy:.3f}"

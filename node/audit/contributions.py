@@ -10,7 +10,7 @@ from node.config.choices import CONTRIBUTION_METRICS
 from node.errors import ConfigError
 from node.learning.data.samples import load_shared
 from node.learning.model.network import seed_everything
-from node.learning.training.objective import Objective
+from node.learning.training.objective import plain_objective
 from node.learning.valuation.game import UpdatePath
 from node.storage.blob_store import BlobStore
 
@@ -45,10 +45,11 @@ async def contributions(
         update_path = UpdatePath(
             network, base, updates, ledger.weights(authors), round_.reputations_of(authors)
         )
+        objective = plain_objective(network, blobs.charter.settings, shared, round_.number)
         for name, measure in measures.items():
             seed_everything(0)
             with network.task.running("scoring"):
-                values, _ = update_path.values(Objective(network), shared, size, measure)
+                values, _ = update_path.values(objective, shared, size, measure)
             for author, value in zip(authors, values.tolist(), strict=True):
                 found[author].worth[name] += value
     return found

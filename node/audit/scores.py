@@ -70,6 +70,7 @@ class ScoreAudit:
                     chosen,
                     self._ledger.weights(got),
                     round_.reputations_of(got),
+                    round_.number,
                 )
             if fault := _fault(list(marks.values()), expected[got]):
                 self._wrong.append((round_, self._ledger.members[validator].address, fault))

@@ -45,7 +45,8 @@ class Sender:
         )
         self._pushing.add(task)
         task.add_done_callback(self._release)
-        return await asyncio.shield(task)
+        await asyncio.wait([task])
+        return task.result()
 
     def abandon(self) -> None:
         for task in self._pushing:

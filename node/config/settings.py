@@ -79,8 +79,10 @@ class Settings(BaseModel):
     learning_rate: float = Field(0.05, gt=0)
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     label_prior: bool = True
+    binary_floats: bool = True
     class_shares: tuple[PositiveFloat, ...] = ()
     momentum: float = Field(0.6, ge=0, lt=1)
+    momentum_restart: bool = True
     holdout_share: float = Field(0.1, gt=0, le=0.5)
     holdout_limit: int = Field(512, ge=1)
     eval_batch_size: int = Field(256, ge=1)

@@ -7,7 +7,7 @@ import safetensors
 import safetensors.numpy
 
 from node.errors import ConfigError
-from node.learning.model.schema import Array, Tensors, TensorSpec, digest
+from node.learning.model.schema import Array, Schema, Tensors, TensorSpec, digest
 from node.storage.charter import Charter
 from p2p.errors import MalformedError
 
@@ -36,6 +36,20 @@ def model_bytes(charter: Charter, tensors: Tensors, metadata: dict[str, str]) ->
 
 def model_digest(path: Path, charter: Charter) -> bytes:
     """The digest that a committee would attest for this file, in whatever order it was saved."""
+    tensors = _read(path, charter.model)
+    if digest(charter.model.frozen, tensors).hex() != charter.frozen_digest:
+        raise MalformedError("its frozen weights are not the task's")
+    return digest(charter.model.exchanged, tensors)
+
+
+def load_model(path: Path, schema: Schema) -> Tensors:
+    try:
+        return _read(path, schema)
+    except MalformedError as error:
+        raise ConfigError(f"{path} is not a model of this task: {error}") from None
+
+
+def _read(path: Path, schema: Schema) -> Tensors:
     try:
         stored = dict(safetensors.deserialize(path.read_bytes()))
     except OSError as error:
@@ -52,11 +66,9 @@ def model_digest(path: Path, charter: Charter) -> bytes:
             raise MalformedError(f"the tensors tied to {spec.name} differ")
         if (copies[0]["dtype"], tuple(copies[0]["shape"])) != (_DTYPES[spec.dtype], spec.shape):
             raise MalformedError(f"its {spec.name} has another type or shape")
-        return np.frombuffer(copies[0]["data"], np.uint8)
+        return np.frombuffer(copies[0]["data"], spec.numpy_dtype).reshape(spec.shape)
 
-    tensors = {spec.name: take(spec) for spec in charter.model.tensors}
+    tensors = {spec.name: take(spec) for spec in schema.tensors}
     if stored:
         raise MalformedError(f"it has the extra tensor {next(iter(stored))!r}")
-    if digest(charter.model.frozen, tensors).hex() != charter.frozen_digest:
-        raise MalformedError("its frozen weights are not the task's")
-    return digest(charter.model.exchanged, tensors)
+    return tensors

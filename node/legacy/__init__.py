@@ -32,8 +32,11 @@ def is_released_contract(creation: bytes) -> bool:
 
 def settings_changes(charter_version: int, compression: str) -> dict[str, Any]:
     """The settings that say, in today's terms, what a charter of that version meant."""
-    if charter_version == 1:
-        return {"screens": ()}  # It had none, and so its models have no memory.
+    changes: dict[str, Any] = {}
+    if charter_version <= 3:
+        changes |= {"momentum_restart": False, "binary_floats": False}
     if charter_version == 2 and compression.startswith("top-k"):
-        return {"compression": f"wide-{compression}"}
-    return {}
+        changes["compression"] = f"wide-{compression}"
+    if charter_version == 1:
+        changes["screens"] = ()  # It had none, and so its models have no memory.
+    return changes

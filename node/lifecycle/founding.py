@@ -10,6 +10,7 @@ from node.chain.locator import Locator
 from node.chain.sender import Sender
 from node.config.settings import MAX_MEMBERS, Settings
 from node.errors import ChainError, TaskError
+from node.export.model import keep_for_export
 from node.learning.aggregation.aggregate import first_model
 from node.learning.model.network import Network
 from node.learning.tasks.loader import task_files
@@ -54,7 +55,7 @@ class Draft:
         if len(charter) > MAX_BLOCK_BYTES:
             raise TaskError("the task's files and tensors are too many to list in one block")
         home.save_key(key)
-        network.save_frozen(home.frozen_path)
+        keep_for_export(home, network)
         blobs = BlobStore(charter, key, store)
         home.keep_task(network.task.folder, blobs.charter.files)
         store.put(blobs.charter_cid, charter)

@@ -17,6 +17,7 @@ from node.chain.membership import Membership
 from node.chain.records import ModelRecord, Phase, Round, Selection
 from node.chain.sender import Sender
 from node.identity.keys import Key, OverlayIdentity
+from node.learning.evaluation import evaluate_holdout
 from node.learning.model.codec import Model, State, Update
 from node.learning.training.learner import Learner
 from node.learning.training.local_round import RoundContext
@@ -83,7 +84,9 @@ class RoundHandler:
     def make_declaration(self, base: Model, seconds: float | None) -> Declaration:
         """Without a turn to go by, the time is estimated."""
         seconds = self._seconds or seconds or trial(self.learner, base).training
-        return Declaration(self.learner.measure(base.tensors, metric=False)[0] or 0.0, seconds)
+        number = len(self.ledger.settled) + 1
+        loss = evaluate_holdout(self.learner, base.tensors, number, with_metrics=False).loss
+        return Declaration(loss or 0.0, seconds)
 
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
@@ -94,6 +97,7 @@ class RoundHandler:
             list(updates.values()),
             self.ledger.weights(updates),
             round_.reputations_of(updates),
+            round_.number,
         )
         return dict(zip(updates, marks, strict=True))
 

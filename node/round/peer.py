@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from node.chain.ledger import Ledger
 from node.chain.records import Phase, Status
-from node.errors import ChainError, RevertedError
+from node.errors import ChainError, DivergedError, RevertedError
 from node.round.deadlines import keep_time
 from node.round.duties import Action, Duty, duty_of
 from node.round.fetcher import RefusedModelError
@@ -97,6 +97,10 @@ class Peer:
             except (RefusedModelError, BlockMissingError) as error:
                 log.warning("%s", error)
                 await self._consider_revert(error)
+            except DivergedError as error:
+                if not self.membership.member.submitted:
+                    raise
+                await self.sit_out(error)
             except RevertedError as error:
                 if error.reason == "Understaked":
                     raise
@@ -109,6 +113,11 @@ class Peer:
                 )
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_RETRY_SECONDS)
+
+    async def sit_out(self, error: DivergedError) -> None:
+        """Training has worked before, and so may again from the next model."""
+        log.error("%s", error)
+        await asyncio.Future()
 
     async def perform(self, action: Action) -> None:
         handler = self._handler

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from node.errors import TaskError
 from node.learning.data.samples import LocalData, Samples
 from node.learning.model.codec import Model, decode_update
 from node.learning.training.learner import Learner
 from node.learning.valuation.validation import score
-from p2p.errors import MalformedError
 
 SAMPLE_BATCHES = 4
 
@@ -32,10 +30,7 @@ def trial(full: Learner, base: Model) -> Seconds:
         started = time.monotonic()
         data = learner.update(base, 0)
         training = (time.monotonic() - started) * len(train) / len(small.train)
-    try:
-        update = decode_update(full.network.schema, base.tensors, data, learner.layout)
-    except MalformedError as error:
-        raise TaskError(f"training went wrong ({error}); check the data for NaN") from None
+    update = decode_update(full.network.schema, base.tensors, data, learner.layout)
     started = time.monotonic()
     score(learner, base, [update], [1])
     scored = len(small.holdout) + len(small.shared or ())

@@ -2,13 +2,17 @@
 
 from pydantic import BaseModel
 
+from node.learning.evaluation import evaluate_holdout
 from node.learning.model.schema import Tensors
 from node.learning.training.learner import Learner
+from node.learning.training.local_round import RoundContext
 
 
 class Measure(BaseModel):
     loss: float | None
     metric: float | None
+    """The first of `metrics`."""
+    metrics: dict[str, float | None] = {}
 
 
 class Benefit(BaseModel):
@@ -24,8 +28,8 @@ class Benefit(BaseModel):
 
 def compare(learner: Learner, first: Tensors, final: Tensors, rounds: int) -> Benefit:
     def measure(tensors: Tensors) -> Measure:
-        loss, metric = learner.measure(tensors)
-        return Measure(loss=loss, metric=metric)
+        found = evaluate_holdout(learner, tensors, rounds)
+        return Measure(metric=found.value, **found._asdict())
 
     settings = learner.settings.model_copy(
         update={"label_prior": False, "methods": (), "epsilon": 0}
@@ -33,7 +37,7 @@ def compare(learner: Learner, first: Tensors, final: Tensors, rounds: int) -> Be
     loner = Learner(learner.network, settings, learner.local_data, learner.mixed_precision)
     tensors, best = first, measure(first)
     for seed in range(rounds):
-        tensors = loner.train(tensors, seed)
+        tensors = loner.train(tensors, seed, RoundContext(seed + 1))
         now = measure(tensors)
         if now.loss is not None and (best.loss is None or now.loss < best.loss):
             best = now

@@ -15,6 +15,7 @@ from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.records import Phase, Status
 from node.errors import ChainError, ConfigError, RevertedError
+from node.export.model import keep_for_export
 from node.export.personal import write_personal
 from node.identity.keys import Key
 from node.learning.model.threads import fitting_threads
@@ -87,7 +88,7 @@ class Node:
                 await _await_admission(indexer, key)
             blobs = BlobStore(store.get(indexer.ledger.charter), home.key(), store)
             learner = load_learner(config, folder, blobs)
-            learner.network.save_frozen(home.frozen_path)
+            keep_for_export(home, learner.network)
             home.keep_task(folder, blobs.charter.files)
             stack.enter_context(fitting_threads(blobs.schema))
             thread = ThreadPoolExecutor(1)

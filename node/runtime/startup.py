@@ -96,4 +96,7 @@ def load_learner(config: NodeConfig, folder: Path, blobs: BlobStore) -> Learner:
         local_data = LocalData(
             samples, Samples.load(network.task, "load_data", Path(config.holdout)), shared
         )
-    return Learner(network, settings, local_data, config.mixed_precision)
+    learner = Learner(network, settings, local_data, config.mixed_precision)
+    if settings.epsilon:
+        learner.check_privacy()
+    return learner

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from node.errors import TaskError
+from node.learning.evaluation import evaluate_holdout
 from node.round.handler import RoundHandler
 from node.storage.home import Home
 from node.storage.observations import Measure, Observations, flows_of
@@ -29,9 +30,16 @@ class Tracker:
         if record is None or model is None or record == self._measured:
             return
         with suppress(TaskError):  # A metric that fails is no reason to stop taking part.
-            loss, metric = await self._compute(lambda: handler.learner.measure(model.tensors))
+            found = await self._compute(
+                lambda: evaluate_holdout(handler.learner, model.tensors, record.round or 1)
+            )
             earlier = [one for one in seen.rounds if one.round < record.round]
-            seen.rounds = [*earlier, Measure(round=record.round, accuracy=metric, loss=loss)]
+            seen.rounds = [
+                *earlier,
+                Measure(
+                    round=record.round, accuracy=found.value, metric=found.metric, **found._asdict()
+                ),
+            ]
         self._measured = record
         seen.traffic = flows_of((self._earlier + handler.overlay.mesh.traffic).items())
         with suppress(OSError):  # A full disk must not cost the member a reveal.

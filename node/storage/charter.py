@@ -78,7 +78,14 @@ class Charter(BaseModel):
         beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
         own = task if is_own(settings.aggregator) else None
         rule = (settings.aggregator, settings.clip, settings.hostile_share)
-        return AggregationRule(beta, *rule, self.adaptive, own, settings.learning_rate)
+        return AggregationRule(
+            beta,
+            *rule,
+            self.adaptive,
+            own,
+            settings.learning_rate,
+            restart=settings.momentum_restart,
+        )
 
     def rebuild(self, folder: Path, device: str = "cpu") -> Network:
         """The task's model, checked against the charter. No code runs before its hash is right."""

@@ -54,6 +54,10 @@ class Home:
         return self.folder / "frozen.bin"
 
     @property
+    def adapter_path(self) -> Path:
+        return self.folder / "adapter.json"
+
+    @property
     def task_path(self) -> Path:
         return self.folder / "task"
 

@@ -15,6 +15,9 @@ class Measure(BaseModel):
     accuracy: float | None
     loss: float | None
     gas: int | None = None
+    metric: str | None = None
+    """The name of what `accuracy` holds."""
+    metrics: dict[str, float | None] = {}
 
 
 class Flow(BaseModel):

@@ -28,3 +28,8 @@ export const REJECTIONS = {
   foreign: "It answers strongly to inputs unlike any in the shared set, as a backdoor does.",
   reputation: "The member's reputation was too low.",
 };
+
+export function metricName(key) {
+  const words = key.replaceAll("_", " ").replace(/\br2\b/, "R²").replace(/\bauc\b/, "AUC").replace(/\biou\b/, "IoU").replace(/\bf1\b/, "F1");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from node import views
 from node.api.routes.parameters import Address, Page, Server, Span, problems
 from node.chain.records import Member
+from node.system.spreadsheet import as_csv
 from node.views import spreadsheet
 from node.views.common import member_at
 from node.views.members import peer_of
@@ -77,4 +78,4 @@ async def rewards_csv(server: Server, by: Literal["member", "round"] = "member")
     """A name that a spreadsheet would take for a formula, number or date gets an apostrophe."""
     rows = spreadsheet.rewards_by_member if by == "member" else spreadsheet.rewards_by_round
     name = {"Content-Disposition": f'attachment; filename="rewards-by-{by}.csv"'}
-    return CsvResponse(spreadsheet.as_csv(rows(server.ledger)), headers=name)
+    return CsvResponse(as_csv(rows(server.ledger)), headers=name)

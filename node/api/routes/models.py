@@ -9,7 +9,7 @@ from node import views
 from node.api.routes.parameters import TOKEN_OPTIONAL, Server, Trusted, problems, unauthorised
 from node.audit.report import Report
 from node.errors import ConfigError
-from node.export.model import model_file
+from node.export.model import Exporter
 from node.views.lineage import model_named
 from p2p.errors import BlockMissingError
 
@@ -42,8 +42,10 @@ async def download(server: Server, cid: ModelCid) -> FileResponse:
     """The state dict as safetensors, just as `fedledger export` writes it."""
     ledger, record = server.ledger, model_named(server.ledger, cid)
     try:
-        store = await asyncio.to_thread(server.open_store)
-        data = await asyncio.to_thread(asyncio.run, model_file(ledger, server.home, store, record))
+        exporter = await asyncio.to_thread(
+            lambda: Exporter(ledger, server.home, server.open_store())
+        )
+        data = await asyncio.to_thread(asyncio.run, exporter.model_file(record))
     except (BlockMissingError, ConfigError) as error:
         raise HTTPException(404, str(error)) from None
     name = f'attachment; filename="round-{record.round}.safetensors"'

@@ -36,11 +36,14 @@ class CurvePoint(BaseModel):
     accuracy: float | None
     loss: float | None
     gas: int | None
+    metrics: dict[str, float | None] = {}
 
 
 class Curve(BaseModel):
     source: Literal["test", "holdout", "withheld", "none"]
     """Of accuracy and loss: a devnet's test data, or this node's hold-out."""
+    metric: str | None
+    """The name of what each round's `accuracy` holds."""
     rounds: list[CurvePoint]
 
 
@@ -102,8 +105,12 @@ async def curve(
         gas = measure.gas if measure else None
         if number in calls and all(digest in server.gas for digest in calls[number]):
             gas = sum(server.gas[digest] for digest in calls[number])
-        quality = (measure.accuracy, measure.loss) if measure and shown else (None, None)
-        return CurvePoint(round=number, accuracy=quality[0], loss=quality[1], gas=gas)
+        if measure and shown:
+            return CurvePoint.model_validate(dict(measure) | {"gas": gas})
+        return CurvePoint(round=number, accuracy=None, loss=None, gas=gas)
 
     source = "none" if not measures else seen.source if shown else "withheld"
-    return Curve.model_validate({"source": source, "rounds": list(map(point, numbers))})
+    metric = seen.rounds[-1].metric if measures else None
+    return Curve.model_validate(
+        {"source": source, "metric": metric, "rounds": list(map(point, numbers))}
+    )

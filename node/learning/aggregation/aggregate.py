@@ -4,7 +4,7 @@ docs/formats.md is the specification.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ from node.learning.tasks.loader import Task
 from p2p.errors import MalformedError
 
 CEILING_GROWTH = 2.0
+RESTART_COSINE = -0.5
 FLUSH_BELOW = 2.0**-100
 _SLACK = 1 + 1e-5
 
@@ -49,6 +50,8 @@ class AggregationRule(NamedTuple):
     rate: float = 1.0
     losses: Sequence[float] = ()
     """One for each update, if any."""
+    restart: bool = False
+    """Drop the momentum in a round whose step points against it."""
 
 
 def first_model(schema: Schema, tensors: Tensors, adaptive: bool = False) -> State:
@@ -73,12 +76,33 @@ def aggregate(
     if rule.adaptive and radius:
         tensors, moved = _adapt(schema, base, step, beta, rule.adaptive)
     else:
+        if beta and rule.restart and _opposes(schema, step, base.momentum):
+            beta = 0.0
         tensors, moved = _nesterov(schema, base, step, beta)
     if updates:
         for spec in schema.buffers:
             tensors[spec.name] = _lower_median(spec, [u.buffers[spec.name] for u in updates])
     ceiling = max(CEILING_GROWTH * radius, model.ceiling / 2) if radius else model.ceiling
     return moved._replace(model=Model(tensors, ceiling, beta * model.speed + radius))
+
+
+def _opposes(schema: Schema, step: WeightedSum, momentum: Mapping[str, Readable]) -> bool:
+    """The sign of an overshoot, which momentum would keep up (O'Donoghue and Candès, 2015)."""
+    dots, step_squares, momentum_squares = [], [], []
+    for spec in schema.parameters:
+        velocity = momentum[spec.name].ravel()
+        for piece, mean in step.of(spec):
+            old = _wide(velocity[piece])
+            dots.append(_ordered_sum(old * mean))
+            step_squares.append(_ordered_sum(mean * mean))
+            momentum_squares.append(_ordered_sum(old * old))
+    lengths = math.sqrt(math.fsum(step_squares)) * math.sqrt(math.fsum(momentum_squares))
+    return math.fsum(dots) < RESTART_COSINE * lengths
+
+
+def _ordered_sum(values: Array) -> float:
+    """From left to right. The order in which NumPy's own sum adds is not specified."""
+    return float(np.add.accumulate(values)[-1])
 
 
 def _nesterov(

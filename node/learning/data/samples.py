@@ -73,6 +73,18 @@ class Samples:
         classes = np.concatenate(found)
         return classes if 0 <= classes.max() < MAX_CLASSES else None
 
+    @cached_property
+    def has_binary_floats(self) -> bool:
+        """Whether the whole dataset's targets are floats of 0 and 1, going by a thousand."""
+        rows = np.unique(np.linspace(0, len(self.dataset) - 1, 1000, dtype=np.int64))
+        batches = Samples(self.dataset, rows, self.collate).chunks(32)
+        return all(
+            isinstance(target, torch.Tensor)
+            and not is_class(target)
+            and ((target == 0) | (target == 1)).all()
+            for target in (target_of(batch) for batch, _ in batches)
+        )
+
 
 class LocalData(NamedTuple):
     """What one member learns from, and what it judges updates on."""

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -19,10 +18,8 @@ from node.learning.model.schema import (
     TensorSpec,
     bfloat16,
     digest,
-    pack,
 )
 from node.learning.tasks.loader import Task
-from p2p.files import write_atomic
 
 
 def seed_everything(seed: int) -> None:
@@ -35,8 +32,6 @@ def seed_everything(seed: int) -> None:
 
 
 class Network:
-    """Holds no state between uses, so that the peers of one process can share it."""
-
     def __init__(self, task: Task, seed: int, device: str = "cpu") -> None:
         seed_everything(seed)
         self.task, self.seed = task, seed
@@ -61,19 +56,23 @@ class Network:
 
     def read(self, specs: list[TensorSpec]) -> dict[str, Array]:
         state = self.module.state_dict()
+        for spec in specs:
+            _check_shape(spec.name, state[spec.name], spec.shape)
         return {spec.name: to_numpy(state[spec.name]) for spec in specs}
+
+    def share_weights(self, other: Network) -> None:
+        """Keep the parameters in `other`'s memory. Each use begins by writing those it needs."""
+        for own, theirs in zip(self.module.parameters(), other.module.parameters(), strict=True):
+            own.data = theirs.data
+        self.move_to(str(other.device))
 
     def frozen_digest(self) -> bytes:
         return digest(self.schema.frozen, self.read(self.schema.frozen))
 
-    def save_frozen(self, path: Path) -> None:
-        """Frozen weights never travel, but an export needs them."""
-        if self.schema.frozen and not path.exists():
-            write_atomic(path, pack(self.schema.frozen, self.read(self.schema.frozen)))
-
     def write(self, tensors: Tensors) -> None:
         state = self.module.state_dict()
         for name, array in tensors.items():
+            _check_shape(name, state[name], array.shape)
             state[name].copy_(to_torch(array))
 
     def gradient(self) -> dict[str, Array]:
@@ -118,6 +117,14 @@ def to_torch(array: Array) -> torch.Tensor:
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def _check_shape(name: str, tensor: torch.Tensor, shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape:
+        raise TaskError(
+            f"the model's {name} changed its shape from {shape} to {tuple(tensor.shape)} as it "
+            "ran; pass one batch through the model in build_model(), so that it starts at full size"
+        )
 
 
 def _describe(module: torch.nn.Module) -> Schema:

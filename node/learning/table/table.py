@@ -1,16 +1,17 @@
 """The columns of a table task, and the tensors that a site's file becomes under them."""
 
-import difflib
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from node.errors import DataError, TaskError
-from node.learning.table.cells import Numbers, category
+from node.learning.table.columns import Category, Column, Number
+from node.learning.table.numbers import Numbers, Values
+from node.learning.table.scales import TRUST_VARIABLE, in_another_unit
 from node.learning.table.sheet import Sheet, heading_key, read_sheet
 
 if TYPE_CHECKING:
@@ -19,56 +20,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MAX_DEVIATIONS = 10.0
-"""Inputs are clipped here, and a column whose median lies further out is in other units."""
-
-
-class Number(BaseModel):
-    kind: Literal["number"] = "number"
-    name: str
-    mean: float
-    deviation: PositiveFloat
-
-    def read(self, sheet: Sheet, numbers: Numbers) -> NDArray[np.float64]:
-        """Standardised, with NaN where missing."""
-        values = numbers.read(heading_key(self.name))
-        known = values[~np.isnan(values)]
-        if len(known) >= 10 and abs(np.median(known) - self.mean) > MAX_DEVIATIONS * self.deviation:
-            raise DataError(
-                f"{sheet.path}, column {self.name!r}: values are around {np.median(known):g}, but "
-                f"the task expects {self.mean:g} ± {self.deviation:g}; convert them to its unit"
-            )
-        return (values - self.mean) / self.deviation
-
-
-class Category(BaseModel):
-    kind: Literal["category"] = "category"
-    name: str
-    values: list[str]
-
-    def read(self, sheet: Sheet, numbers: Numbers) -> NDArray[np.float64]:
-        """Each value's position, with NaN where missing."""
-        key = heading_key(self.name)
-        cells = sheet.columns[key]
-        known = {category(value): float(n) for n, value in enumerate(self.values)} | {None: np.nan}
-        codes = {cell: known.get(category(cell)) for cell in dict.fromkeys(cells)}
-        for cell, code in codes.items():
-            if code is None:
-                raise DataError(
-                    f"{sheet.place(key, cells.index(cell))}: {cell[:40]!r} is not among the "
-                    f"task's categories ({', '.join(self.values)}); use one of them or an empty "
-                    "cell, or have the owner add it to assets/table.json before `create`"
-                )
-        return np.array([codes[cell] for cell in cells], np.float64)
-
-
-Column = Annotated[Number | Category, Field(discriminator="kind")]
+PREDICTION_ROWS = 8192
 
 
 class Table(BaseModel):
     """A number becomes its standardised value and a flag for missing; a category, a one-hot."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
+    """Version 1 knew no codes for "not measured", and did not compress large values."""
     label: Column
     columns: list[Column]
 
@@ -83,7 +42,7 @@ class Table(BaseModel):
 
     @property
     def inputs(self) -> int:
-        return sum(map(_width, self.columns))
+        return sum(column.width for column in self.columns)
 
     @property
     def outputs(self) -> int:
@@ -94,15 +53,17 @@ class Table(BaseModel):
         import torch
         from torch.utils.data import TensorDataset
 
-        sheet = self._open(path, [self.label, *self.columns])
-        numbers = Numbers(sheet)
-        inputs, labels = self._encode(sheet, numbers), self.label.read(sheet, numbers)
-        labelled = ~np.isnan(labels)
-        if skipped := int((~labelled).sum()):
-            log.warning("%s: leaving out %d rows with no %r", path, skipped, self.label.name)
-        kind = torch.float32 if isinstance(self.label, Number) else torch.int64
+        label = self.label
+        sheet = self.open(path, labelled=True)
+        labels = self._read(label, sheet, Numbers(sheet))
+        if skipped := int((unlabelled := np.isnan(labels)).sum()):
+            log.warning("%s: leaving out %d rows with no %r", path, skipped, label.name)
+        labels = labels[~unlabelled]
+        inputs = torch.from_numpy(self._encode(sheet.where(~unlabelled), labels))
+        if isinstance(label, Category):
+            return TensorDataset(inputs, torch.from_numpy(labels).long())
         return TensorDataset(
-            torch.from_numpy(inputs[labelled]), torch.from_numpy(labels[labelled]).to(kind)
+            inputs, torch.from_numpy((labels - label.mean) / label.deviation).float()
         )
 
     def group_place(self, name: str) -> slice:
@@ -110,8 +71,8 @@ class Table(BaseModel):
         start = 0
         for column in self.columns:
             if heading_key(column.name) == heading_key(name) and isinstance(column, Category):
-                return slice(start, start + len(column.values))
-            start += _width(column)
+                return slice(start, start + column.width)
+            start += column.width
         found = ", ".join(c.name for c in self.columns if isinstance(c, Category)) or "none"
         raise DataError(f"{name!r} is not among the task's category columns ({found})")
 
@@ -122,44 +83,53 @@ class Table(BaseModel):
 
     def predict(self, model: torch.nn.Module, path: str | Path) -> list[str] | list[float]:
         """A class, or a number in the label's own unit, for each row. The label may be absent."""
+        estimates = self.estimate(model, self.open(path))
+        if isinstance(self.label, Number):
+            return [float(number) for number in estimates[:, 0]]
+        return [self.label.values[index] for index in estimates.argmax(1).tolist()]
+
+    def estimate(self, model: torch.nn.Module, sheet: Sheet) -> Values:
+        """For each row, the probability of each class, or one number in the label's unit."""
         import torch
 
-        sheet = self._open(path, self.columns)
         with torch.no_grad():
-            outputs = model.eval()(torch.from_numpy(self._encode(sheet, Numbers(sheet))))
+            batches = torch.from_numpy(self._encode(sheet)).split(PREDICTION_ROWS)
+            outputs = torch.cat([model.eval()(batch) for batch in batches]).double()
         if isinstance(self.label, Number):
-            return [float(x) * self.label.deviation + self.label.mean for x in outputs.flatten()]
-        return [self.label.values[index] for index in outputs.argmax(1).tolist()]
+            outputs = outputs.reshape(-1, 1) * self.label.deviation + self.label.mean
+        return (outputs if isinstance(self.label, Number) else outputs.softmax(1)).numpy()
 
-    def _open(self, path: str | Path, needed: list[Number | Category]) -> Sheet:
-        sheet = read_sheet(Path(path), [column.name for column in needed])
-        for column in needed:
-            require_column(sheet, column.name)
+    def open(self, path: str | Path, labelled: bool = False) -> Sheet:
+        names = [column.name for column in [self.label] * labelled + self.columns]
+        sheet = read_sheet(Path(path), names)
+        for name in names:
+            sheet.key_of(name)
         return sheet
 
-    def _encode(self, sheet: Sheet, numbers: Numbers) -> NDArray[np.float32]:
-        parts = []
-        for column in self.columns:
-            values = column.read(sheet, numbers)[:, None]
-            if isinstance(column, Number):
-                parts += [
-                    np.nan_to_num(values).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS),
-                    np.isnan(values),
-                ]
-            else:
-                parts.append(values == np.arange(len(column.values)))
-        return np.hstack(parts, dtype=np.float32)
+    def _read(self, column: Number | Category, sheet: Sheet, numbers: Numbers) -> Values:
+        if isinstance(column, Category):
+            return column.read(sheet)
+        return column.read(sheet, numbers, self.version > 1 and column is not self.label)
+
+    def _encode(self, sheet: Sheet, labels: Values | None = None) -> NDArray[np.float32]:
+        numbers = Numbers(sheet)
+        read = [(column, self._read(column, sheet, numbers)) for column in self.columns]
+        _check_units(sheet, read if labels is None else [*read, (self.label, labels)])
+        inputs = np.empty((len(sheet.lines), self.inputs), np.float32)
+        parts = (
+            part for column, values in read for part in column.encode(values, self.version > 1)
+        )
+        for index, part in enumerate(parts):
+            inputs[:, index] = part
+        return inputs
 
 
-def _width(column: Number | Category) -> int:
-    return 2 if isinstance(column, Number) else len(column.values)
-
-
-def require_column(sheet: Sheet, name: str) -> str:
-    key = heading_key(name)
-    if key not in sheet.columns:
-        close = difflib.get_close_matches(key, sheet.columns, 1)
-        hint = f"is it {sheet.names[close[0]]!r}? " if close else ""
-        found = ", ".join(list(sheet.names.values())[:30])[:600]
-        raise DataError(f"{sheet.path} has no column {name!r}; {hint}Its headings are: {found}")
-    return key
+def _check_units(sheet: Sheet, read: list[tuple[Number | Category, Values]]) -> None:
+    scales = {column.name: column.scale for column, _ in read if isinstance(column, Number)}
+    found = {column.name: values for column, values in read if column.name in scales}
+    for name in in_another_unit(scales, found):
+        raise DataError(
+            f"{sheet.path}, column {name!r}: values are around {np.nanmedian(found[name]):g}, but "
+            f"the task expects {scales[name].mean:g} ± {scales[name].deviation:g}; convert them to "
+            f"its unit or, if they are in it, name the column in {TRUST_VARIABLE}"
+        )

@@ -2,10 +2,12 @@
 
 import hashlib
 import importlib.util
+import inspect
+import itertools
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +21,7 @@ _BUILT_IN = {
     folder.name.replace("_", "-"): folder
     for folder in (Path(__file__).with_name(name) for name in ("digits", "fashion_mnist"))
 }
+_imports = itertools.count()
 
 
 def is_built_in(name: str) -> bool:
@@ -65,7 +68,10 @@ def built_in_task(files: Mapping[str, str]) -> Path | None:
 
 class Task:
     def __init__(self, folder: Path) -> None:
+        """Each instance imports the folder's files afresh, and so has its own global variables."""
         self.folder = folder
+        for helper in self._helpers():
+            del sys.modules[helper.__name__]
         if str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
         self._module = self._import("task")
@@ -74,9 +80,31 @@ class Task:
             if self.hook(required) is None:
                 raise TaskError(f"{folder / 'task.py'} must define {required}()")
 
-    def hook(self, name: str) -> Callable[..., Any] | None:
-        found = getattr(self._module, name, None)
-        return found if callable(found) else None
+    def hook(self, name: str, round: int | None = None) -> Callable[..., Any] | None:
+        """One that has a parameter named `round` is given that number."""
+        if not callable(found := self.variable(name)):
+            return None
+        with suppress(ValueError):  # Functions written in C may have no signature.
+            if round is not None and "round" in inspect.signature(found).parameters:
+                return partial(found, round=round)
+        return found
+
+    def state(self) -> list[object]:
+        """Changes when the task's code sets one of its global variables, or adds to one."""
+        return [
+            (name, id(value), len(value) if isinstance(value, list | dict | set) else 0)
+            for module in (self._module, *self._helpers())
+            for name, value in vars(module).items()
+            if not name.startswith("__")
+        ]
+
+    def _helpers(self) -> list[ModuleType]:
+        """The folder's other files, as far as they have been imported by their plain names."""
+        loaded = ((path, sys.modules.get(path.stem)) for path in self.folder.glob("*.py"))
+        return [one for path, one in loaded if one and getattr(one, "__file__", "") == str(path)]
+
+    def variable(self, name: str) -> object:
+        return getattr(self._module, name, None)
 
     def plugin(self, name: str) -> Callable[..., Any]:
         """`module:function`, only ever from the folder's own files, whose hashes are pinned."""
@@ -90,7 +118,7 @@ class Task:
 
     def _import(self, stem: str) -> ModuleType:
         path = self.folder / f"{stem}.py"
-        name = f"fedledger_{stem}_" + hashlib.sha256(bytes(self.folder)).hexdigest()[:12]
+        name = f"fedledger_{stem}_{next(_imports)}"
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None or not path.is_file():
             raise TaskError(f"the task's folder has no {path.name}")
@@ -122,7 +150,7 @@ class Task:
 
     @contextmanager
     def running(self, doing: str) -> Iterator[None]:
-        """LocalRound whatever the task's code raises into one message with the line at fault."""
+        """Turn whatever the task's code raises into one message with the line at fault."""
         try:
             yield
         except FedledgerError:

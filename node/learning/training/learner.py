@@ -2,34 +2,45 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 
 from node.config.choices import AGGREGATORS, CONTRIBUTION_METRICS, METHODS, SELECTORS
 from node.config.settings import Settings
+from node.errors import ConfigError, DivergedError
 from node.learning.data.batches import Epoch
 from node.learning.data.samples import LocalData
-from node.learning.model.codec import Model, encode_update
+from node.learning.model.codec import Model, check_finite, encode_update
 from node.learning.model.compression import layout_of
 from node.learning.model.network import Network, seed_everything, to_torch
 from node.learning.model.schema import Tensors
+from node.learning.training import privacy
 from node.learning.training.error_feedback import with_feedback
 from node.learning.training.local_round import LocalRound, Named, RoundContext, load_kept, save_kept
-from node.learning.training.objective import LogitMaps, Objective
+from node.learning.training.objective import LogitMaps, Objective, plain_objective
+from node.learning.training.sample_gradients import SampleGradients
+from p2p.errors import MalformedError
 
 log = logging.getLogger(__name__)
 
+MIN_DELTA = 1e-10
+"""Below it, the accountant's rounding would count."""
 ALONE = RoundContext()
+_NEEDS_SHARED = "epsilon needs load_shared(): scores on private hold-outs would leak"
 
 
 def check_choices(network: Network, settings: Settings) -> None:
     """That the task has the functions that the settings name, and suits what they ask."""
     if settings.epsilon:
-        from node.learning.training import privacy
-
-        privacy.check(network)
+        if network.task.hook("train"):
+            raise ConfigError("epsilon cannot account for a task's own train() loop")
+        if not network.task.hook("load_shared"):
+            raise ConfigError(_NEEDS_SHARED)
+        if settings.delta < MIN_DELTA:
+            raise ConfigError(f"delta must be at least {MIN_DELTA:g}")
     AGGREGATORS.load(settings.aggregator, network.task)
     CONTRIBUTION_METRICS.load(settings.contribution, network.task)
     SELECTORS.load(settings.selector, network.task)
@@ -48,24 +59,43 @@ class Learner:
         self.network, self.settings, self.local_data = network, settings, local_data
         self.task = network.task
         self.mixed_precision, self.layout = mixed_precision, layout_of(settings)
+        self._losses = torch.zeros(())
+        """The sum over the last training, which says why that went wrong."""
 
-    @cached_property
-    def objective(self) -> Objective:
-        return self._adjusted(training=True)
+    def objective(self, round: int, training: bool = False) -> Objective:
+        """For this member's own samples."""
+        settings, train = self.settings, self.local_data.train
+        shares = settings.class_shares if settings.label_prior else ()
+        if shares and train.classes is not None:
+            return Objective(self.network, train.classes, shares, training, round=round)
+        return self.plain_objective(round)
 
-    @cached_property
-    def holdout_objective(self) -> Objective:
-        return self._adjusted(training=False)
+    def plain_objective(self, round: int) -> Objective:
+        """The shared set decides what float targets are, so that private data cannot."""
+        train, _, shared = self.local_data
+        return plain_objective(self.network, self.settings, shared or train, round)
 
-    def _adjusted(self, training: bool) -> Objective:
-        shares = self.settings.class_shares if self.settings.label_prior else ()
-        classes = self.local_data.train.classes if shares else None
-        return Objective(self.network, classes, shares, training)
+    def check_privacy(self, round: int = 1) -> SampleGradients:
+        """Raises unless DP-SGD can bound what one sample does to this model."""
+        if (shared := self.local_data.shared) is None:
+            raise ConfigError(_NEEDS_SHARED)
+        with self.task.running("a test of its privacy"):
+            return SampleGradients(self.plain_objective(round), shared)
 
     def update(self, base: Model, seed: int, context: RoundContext = ALONE) -> bytes:
         schema, trained = self.network.schema, self.train(base.tensors, seed, context)
+        try:
+            check_finite(trained, base.tensors)
+        except MalformedError as error:
+            cause = (
+                "the training loss is NaN" if self._losses.isnan() else f"after training, {error}"
+            )
+            raise DivergedError(
+                f"round {context.round}: {cause}, so nothing is submitted; look for a division "
+                "by zero in the loss, NaN in the data, or too high a learning_rate"
+            ) from None
         if self.layout.lossy:
-            return with_feedback(schema, base.tensors, trained, self.layout, context.state_file)
+            return with_feedback(schema, base.tensors, trained, self.layout, context)
         return encode_update(schema, base.tensors, trained, self.layout)
 
     def train(self, start: Tensors, seed: int, context: RoundContext = ALONE) -> Tensors:
@@ -77,26 +107,32 @@ class Learner:
         epoch = Epoch(
             network, self.local_data.train, settings.batch_size, np.random.default_rng(seed)
         )
+        self._losses = torch.zeros(())
         with self.task.running("training"):
             if settings.epsilon:
                 return self._train_privately(start, context)
+            loss = partial(self._loss, self.objective(context.round, training=True))
             if settings.methods:
-                self._train_by_methods(start, epoch, context)
+                self._train_by_methods(start, epoch, loss, context)
             else:
-                self._run(epoch, self.loss)
+                self._run(epoch, loss, context.round)
         return network.read(network.schema.exchanged)
 
-    def loss(self, batch: object, logit_maps: LogitMaps = ()) -> torch.Tensor:
-        if not self.mixed_precision:
-            return self.objective(batch, logit_maps)
-        with torch.autocast(self.network.device.type, torch.bfloat16):
-            return self.objective(batch, logit_maps)
+    def _loss(self, objective: Objective, batch: object, maps: LogitMaps = ()) -> torch.Tensor:
+        with (
+            torch.autocast(self.network.device.type, torch.bfloat16)
+            if self.mixed_precision
+            else nullcontext()
+        ):
+            loss = objective(batch, maps)
+        self._losses = self._losses + loss.detach().sum()
+        return loss
 
-    def _run(self, epoch: Epoch, loss: Callable[[object], torch.Tensor]) -> None:
-        if (custom := self.task.hook("train")) is not None:
+    def _run(self, epoch: Epoch, loss: Callable[[object], torch.Tensor], round: int) -> None:
+        if (custom := self.task.hook("train", round)) is not None:
             custom(self.network.module, epoch, loss)
             return
-        step = self.optimizer_step()
+        step = self._optimizer_step(round)
 
         def learn(batch: object) -> None:
             torch.autograd.backward(loss(batch))
@@ -105,7 +141,13 @@ class Learner:
         for _ in range(self.settings.epochs):
             epoch.run(learn)
 
-    def _train_by_methods(self, start: Tensors, epoch: Epoch, context: RoundContext) -> None:
+    def _train_by_methods(
+        self,
+        start: Tensors,
+        epoch: Epoch,
+        plain: Callable[..., torch.Tensor],
+        context: RoundContext,
+    ) -> None:
         """The first method named is the outermost."""
         network = self.network
         names = (spec.name for spec in network.schema.parameters)
@@ -118,44 +160,36 @@ class Learner:
 
         def loss(batch: object) -> torch.Tensor:
             local.steps += 1
-            return sum((one() for one in local.penalties), self.loss(batch, local.logit_maps))
+            return sum((one() for one in local.penalties), plain(batch, local.logit_maps))
 
-        train = partial(self._run, epoch, loss)
+        train = partial(self._run, epoch, loss, context.round)
         for method in reversed(self.settings.methods):
             train = partial(METHODS.load(method, self.task), local, train)
         train()
         save_kept(context.state_file, kept)
 
     def _train_privately(self, start: Tensors, context: RoundContext) -> Tensors:
-        from node.learning.training import privacy
-
         network, samples = self.network, self.local_data.train
         budget = privacy.Budget(self.settings, len(samples))
         budget.require(context.submitted)
-        privacy.train_privately(network, samples, self.loss, self._optimizer(), self.settings)
+        gradients, optimizer = self.check_privacy(context.round), self._optimizer(context.round)
+        privacy.train_privately(gradients, samples, optimizer, self.settings)
         if context.state_file:
             log.info("with this update, ε is %.2f", budget.spent(context.submitted + 1))
         return {**start, **network.read(network.schema.parameters)}  # Buffers get no noise.
 
-    def measure(self, tensors: Tensors, metric: bool = True) -> tuple[float | None, float | None]:
-        """A model's plain loss and metric on this member's hold-out."""
-        self.network.write(tensors)
-        with self.task.running("evaluation"):
-            plain = Objective(self.network)
-            return plain.evaluate([self.local_data.holdout], self.settings.eval_batch_size, metric)
-
-    def _optimizer(self) -> torch.optim.Optimizer:
-        if (custom := self.task.hook("build_optimizer")) is not None:
+    def _optimizer(self, round: int) -> torch.optim.Optimizer:
+        if (custom := self.task.hook("build_optimizer", round)) is not None:
             built: torch.optim.Optimizer = custom(self.network.parameters)
             return built
         kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
         kind: Callable[..., torch.optim.Optimizer] = kinds[self.settings.optimizer]
         return kind(self.network.parameters, lr=self.settings.learning_rate)
 
-    def optimizer_step(self) -> Callable[[], None]:
+    def _optimizer_step(self, round: int) -> Callable[[], None]:
         if self.settings.optimizer == "sgd" and self.task.hook("build_optimizer") is None:
             return partial(_sgd_step, self.network.parameters, self.settings.learning_rate)
-        optimizer = self._optimizer()
+        optimizer = self._optimizer(round)
 
         def step() -> None:
             optimizer.step()

@@ -1,20 +1,22 @@
-"""From a batch to a loss and a metric, with the task's overrides applied."""
+"""From a batch to a loss, with the task's overrides applied."""
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from node.errors import DataError
-from node.learning.data.batches import map_batches
+from node.config.settings import Settings
+from node.errors import DataError, TaskError
 from node.learning.data.samples import Rows, Samples, inputs_of, is_class, target_of
 from node.learning.model.network import Network
+from node.learning.training.predictions import Kind, Prediction, interpret
 
 FEW_CLASSES, EVEN_RATIO, SMOOTHING = 3, 4, 0.03
+SUMMED_LABELS = 16
+"""Beyond this many, a full sum would make the shared layers' steps too long."""
 
 LogitMaps = Sequence[Callable[[torch.Tensor], torch.Tensor]]
 
@@ -33,12 +35,15 @@ class Objective:
         classes: Rows | None = None,
         shares: Sequence[float] = (),
         training: bool = False,
+        *,
+        round: int = 1,
+        binary: bool = False,
     ) -> None:
-        self._shares = shares
-        self._network = network
-        self._forward, self._loss, self._metric = map(
-            network.task.hook, ("forward", "loss", "metric")
-        )
+        """`binary` says that float targets are yes-or-no labels."""
+        self.network, self.round, self._binary, self._shares = network, round, binary, shares
+        self._forward, self._loss = (network.task.hook(name, round) for name in ("forward", "loss"))
+        *_, last = network.module.modules()
+        self._ends_in_sigmoid = isinstance(last, torch.nn.Sigmoid)
         self._takes_labels = "labels" in inspect.signature(network.module.forward).parameters
         self._counts = None if classes is None else np.bincount(classes[classes >= 0])
         self._shift: torch.Tensor | None = None
@@ -47,74 +52,33 @@ class Objective:
             self._counts, self._smoothing = None, SMOOTHING
 
     def __call__(self, batch: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
-        return self._loss_of(*self.predict(batch), logit_maps)
-
-    @torch.no_grad()
-    def evaluate(
-        self, sets: Sequence[Samples], batch_size: int, with_metric: bool = True
-    ) -> tuple[float | None, float | None]:
-        """The mean loss, and the task's metric: by default accuracy, or R² for numbers.
-
-        Either is None where it is not defined or not finite.
-        """
-        self._network.module.eval()
-        outputs, targets = [], []
-
-        def summed_loss(batch: Any, size: int) -> float:
-            output, target = self.predict(batch)
-            logits = getattr(output, "logits", output)
-            if self._metric is not None:
-                outputs.append(logits.cpu())
-                targets.append(target.cpu())
-            elif (guess := guess_of(logits, target)) is not None:
-                outputs.append(guess.cpu().flatten())
-                targets.append(target.cpu().flatten())
-            return float(self._loss_of(output, target)) * size
-
-        total = sum(sum(map_batches(summed_loss, self._network, one, batch_size)) for one in sets)
-        loss, measure = total / sum(map(len, sets)), self._metric or _default_metric
-        metric = (
-            float(measure(torch.cat(outputs), torch.cat(targets)))
-            if outputs and with_metric
-            else math.nan
-        )
-        return (loss if math.isfinite(loss) else None), (metric if math.isfinite(metric) else None)
+        return self.loss_of(*self.predict(batch), logit_maps)
 
     def predict(self, batch: Any) -> tuple[Any, Any]:
         if self._forward is not None:
-            output, target = self._forward(self._network.module, batch)
+            output, target = self._forward(self.network.module, batch)
             return output, target
         (positional, named), target = inputs_of(batch), target_of(batch)
         if named and self._takes_labels:
             named["labels"] = target
-        return self._network.module(*positional, **named), target
+        return self.network.module(*positional, **named), target
 
-    def _loss_of(self, output: Any, target: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
-        logits = getattr(output, "logits", output)
-        loss: torch.Tensor
+    def interpret(self, output: Any, target: Any) -> Prediction | None:
+        found = interpret(output, target, self._binary)
+        if found and found.kind is Kind.LABELS and self._binary and self._ends_in_sigmoid:
+            return found._replace(logits=found.logits.logit(1e-6))
+        return found
+
+    def loss_of(self, output: Any, target: Any, logit_maps: LogitMaps = ()) -> torch.Tensor:
+        logits, own = getattr(output, "logits", output), getattr(output, "loss", None)
         if self._loss is not None:
-            loss = self._loss(logits, target)
-        elif is_class(target) and target.ndim == 1 and logits.ndim == 2 and logits.shape[1] > 1:
+            return cast("torch.Tensor", self._loss(logits, target))
+        if is_class(target) and target.ndim == 1 and logits.ndim == 2 and logits.shape[1] > 1:
             smoothing = 0.0 if logit_maps else self._smoothing  # They may rule classes out.
             for change in (self._adjusted, *logit_maps):
                 logits = change(logits)
-            loss = functional.cross_entropy(logits, target.long(), label_smoothing=smoothing)
-        elif getattr(output, "loss", None) is not None:
-            loss = output.loss
-        elif not is_class(target):
-            loss = functional.mse_loss(logits.reshape(target.shape), target.to(logits.dtype))
-        elif logits.numel() == target.numel():
-            if target.min() < 0 or target.max() > 1:
-                raise DataError(
-                    "the model has one output, so whole-number targets must be 0 or 1; "
-                    "for regression give the targets as floats"
-                )
-            loss = functional.binary_cross_entropy_with_logits(
-                logits.reshape(target.shape), target.to(logits.dtype)
-            )
-        else:
-            loss = functional.cross_entropy(logits, target.long().squeeze(1))
-        return loss
+            return functional.cross_entropy(logits, target.long(), label_smoothing=smoothing)
+        return _default_loss(self.interpret(output, target)) if own is None else own
 
     def _adjusted(self, logits: torch.Tensor) -> torch.Tensor:
         if self._counts is None:
@@ -140,16 +104,31 @@ def is_narrow(counts: Rows, classes: int) -> bool:
     return is_few and bool(held.max() <= EVEN_RATIO * held.min())
 
 
-def guess_of(logits: Any, target: Any) -> torch.Tensor | None:
-    """A prediction for each target, where the output's shape says how to make one."""
-    if not (isinstance(logits, torch.Tensor) and isinstance(target, torch.Tensor)):
-        return None
-    if logits.numel() == target.numel():
-        return logits > 0 if is_class(target) else logits
-    return logits.argmax(1) if is_class(target) and logits.ndim == 2 else None
+def plain_objective(
+    network: Network, settings: Settings, samples: Samples, round: int
+) -> Objective:
+    """With no adjustment for anyone's classes."""
+    return Objective(
+        network, round=round, binary=settings.binary_floats and samples.has_binary_floats
+    )
 
 
-def _default_metric(guesses: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    if is_class(targets):
-        return (guesses == targets).double().mean()
-    return 1 - (guesses - targets).square().sum() / (targets - targets.mean()).square().sum()
+def _default_loss(prediction: Prediction | None) -> torch.Tensor:
+    if prediction is None:
+        raise TaskError(
+            "the model's output does not have the shape of its targets; "
+            "correct it, or define loss(output, target) in task.py"
+        )
+    kind, logits, target = prediction
+    if kind is Kind.NUMBERS:
+        return functional.mse_loss(logits, target.to(logits.dtype))
+    if kind is not Kind.LABELS:
+        return functional.cross_entropy(logits, target)
+    if is_class(target) and (target.min() < 0 or target.max() > 1):
+        raise DataError(
+            "the model has one output for each target, so whole-number targets must be 0 or 1; "
+            "for regression give the targets as floats"
+        )
+    # A sample's labels add up, so that each is learnt as fast as it would be alone.
+    labels = min(logits.shape[1], SUMMED_LABELS) if logits.ndim == 2 else 1
+    return labels * functional.binary_cross_entropy_with_logits(logits, target.to(logits.dtype))

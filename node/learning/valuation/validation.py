@@ -9,7 +9,6 @@ from node.learning.model.network import seed_everything
 from node.learning.screening import screen
 from node.learning.screening.probe import Probe
 from node.learning.training.learner import Learner
-from node.learning.training.objective import Objective
 from node.learning.valuation.game import UpdatePath
 
 
@@ -19,10 +18,11 @@ def judge(
     updates: Sequence[Update],
     weights: Sequence[int],
     reputations: Sequence[float] = (),
+    round: int = 1,
 ) -> list[Mark]:
     """Refused updates take no part in the game, and so cannot sway the others' scores."""
     _, holdout, shared = learner.local_data
-    objective = Objective(learner.network) if shared else learner.holdout_objective
+    objective = learner.plain_objective(round) if shared else learner.objective(round)
     size = learner.settings.eval_batch_size
     seed_everything(0)
     with learner.task.running("scoring"):
@@ -31,7 +31,7 @@ def judge(
     passed = [index for index, refusal in enumerate(refusals) if refusal is None]
     players = [updates[i] for i in passed], [weights[i] for i in passed]
     standing = [reputations[i] for i in passed if reputations]
-    scores = iter(score(learner, base.model, *players, standing) if passed else ())
+    scores = iter(score(learner, base.model, *players, standing, round) if passed else ())
     return [refusal or next(scores) for refusal in refusals]
 
 
@@ -41,6 +41,7 @@ def score(
     updates: Sequence[Update],
     weights: Sequence[int],
     reputations: Sequence[float] = (),
+    round: int = 1,
 ) -> list[Score]:
     """An auditor has no hold-out. Under differential privacy, it is private data and not used."""
     seed_everything(0)
@@ -52,7 +53,9 @@ def score(
     (_, holdout, shared), points = learner.local_data, []
     with learner.task.running("scoring"):
         if holdout and not (shared and learner.settings.epsilon):
-            points.append(to_points(*update_path.values(learner.holdout_objective, holdout, *how)))
+            points.append(to_points(*update_path.values(learner.objective(round), holdout, *how)))
         if shared is not None:
-            points.append(to_points(*update_path.values(Objective(learner.network), shared, *how)))
+            points.append(
+                to_points(*update_path.values(learner.plain_objective(round), shared, *how))
+            )
     return [Score(*pair) for pair in zip(points[-1], points[0], strict=True)]

@@ -1,7 +1,7 @@
 import { get, known } from "../api.js";
 import { chart, colour, line } from "../charts.js";
 import { card, code, columns, facts, figures, h, link, memberList, note, refresh, tokenForm } from "../dom.js";
-import { amount, compact, fixed, percent, short } from "../format.js";
+import { amount, compact, fixed, metricName, percent, short } from "../format.js";
 
 const SHOWN_ROUNDS = 1000;
 const AWAITED_GAS = 50;
@@ -12,6 +12,8 @@ export default async function overview() {
   const curve = await get("curve", { from_round: Math.max(federation.round - SHOWN_ROUNDS, 0) });
   const column = (name) => curve.rounds.map((point) => point[name]);
   const accuracy = column("accuracy").findLast((value) => value !== null) ?? null;
+  const metric = metricName(curve.metric ?? "metric");
+  const others = Object.entries(curve.rounds.at(-1)?.metrics ?? {}).slice(1);
   const gas = column("gas").filter((value) => value !== null);
   // The server looks up only so many receipts a request.
   if (column("gas").slice(-AWAITED_GAS).includes(null)) setTimeout(refresh, 500);
@@ -19,25 +21,26 @@ export default async function overview() {
     h("h1", {}, "Overview"),
     figures(
       ["Round", `${federation.round} of ${federation.rounds}`, federation.ending ? `ended: ${federation.ending}` : `${federation.phase} phase`],
-      ["Accuracy", fixed(accuracy), SOURCES[curve.source] ?? "not measured here"],
+      [metric, fixed(accuracy), SOURCES[curve.source] ?? "not measured here"],
+      ...others.map(([name, value]) => [metricName(name), fixed(value), SOURCES[curve.source]]),
       ["Budget left", amount(federation.budget), `of ${amount(federation.funded)} tokens`],
       ["Gas, last round", gas.length ? compact(gas.at(-1)) : "–", `${compact(gas.reduce((a, b) => a + b, 0))} in ${gas.length} rounds`],
       ["Members", String(federation.members), `${federation.seats} validators`],
     ),
     columns(
-      card("Learning curve", learningCurve(curve.source, column)),
+      card("Learning curve", learningCurve(curve.source, metric, column)),
       card("Gas a round", chart("Gas of each round", [{ type: "bar", x: column("round"), y: column("gas") }])),
     ),
     columns(card("Now", now(federation)), card("Federation", identity(federation))),
   ];
 }
 
-function learningCurve(source, column) {
-  if (source === "withheld") return tokenForm("see accuracy and loss");
-  if (source === "none") return note("Accuracy is not on the chain. A devnet or a member's node measures it, once a round has settled.");
+function learningCurve(source, metric, column) {
+  if (source === "withheld") return tokenForm("see the learning curve");
+  if (source === "none") return note("The learning curve is not on the chain. A devnet or a member's node measures it, once a round has settled.");
   return chart(
-    "Accuracy and loss after each round",
-    [line("accuracy", column("round"), column("accuracy")), line("loss (right axis)", column("round"), column("loss"), { yaxis: "y2" })],
+    `${metric} and loss after each round`,
+    [line(metric, column("round"), column("accuracy")), line("loss (right axis)", column("round"), column("loss"), { yaxis: "y2" })],
     { yaxis2: { overlaying: "y", side: "right", showgrid: false, zeroline: false, automargin: true, fixedrange: true, tickmode: "auto", color: colour("muted") } },
   );
 }
