@@ -133,7 +133,8 @@ class Launcher:
                     baited = [triggered(samples) for samples in specs.test]
                     report.backdoor_success = evaluate(Objective(self._network), baited, 256).value
                 write_atomic(home.folder / "report.json", report.model_dump_json(indent=2).encode())
-                _check_learnt(indexer.ledger, home)
+                if not indexer.ledger.settled:
+                    raise FedledgerError(f"no round settled; see {home.folder / 'devnet.log'}")
                 finished(report, url)
                 if keep_serving:
                     await asyncio.Future()
@@ -221,14 +222,3 @@ async def _serve(
 
         await serve(ServerState(indexer, home, lambda: store), listener)
     await asyncio.Future()
-
-
-def _check_learnt(ledger: Ledger, home: Home) -> None:
-    verdicts = [verdict for round_ in ledger.settled for verdict in round_.verdicts]
-    if not any(verdict.accepted for verdict in verdicts):
-        helpless = any(verdict.valid for verdict in verdicts)
-        cause = "none lowered the validation loss" if helpless else "none was finite and on time"
-        raise FedledgerError(
-            f"no update was accepted in any round: {cause}. Try a lower learning_rate, and check "
-            f"the data for NaN; {home.folder / 'devnet.log'} has the details"
-        )

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
+from devnet.news import Absent, News, Traffic, Waiting
 from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
-from devnet.workers.worker import Absent, News, Traffic
 from fedledger.errors import FedledgerError
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
@@ -17,6 +17,7 @@ from node.learning.evaluation import Evaluation, evaluate
 from node.learning.model.network import Network
 from node.learning.model.schema import Tensors
 from node.learning.training.objective import plain_objective
+from node.round.deadlines import fallback_time, last_call
 from node.storage.blob_store import BlobStore
 from node.storage.home import Home
 from node.storage.observations import Measure, Observations, flows_of
@@ -40,15 +41,15 @@ class Observer:
         self._seen = Observations()
         self._traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
-        self._absent: set[Absent] = set()
+        self._idle: set[Absent | Waiting] = set()
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
 
     def hear(self, news: News) -> None:
         if isinstance(news, Traffic):
             self._traffic |= news.sent
-        elif isinstance(news, Absent):
-            self._absent.add(news)
+        elif isinstance(news, Absent | Waiting):
+            self._idle.add(news)
             self._news.set()
         else:
             raise FedledgerError(news.message)
@@ -59,11 +60,10 @@ class Observer:
             ledger = indexer.ledger
             while ledger.attempts and len(self._boundaries) <= len(ledger.settled):
                 self._boundaries.append(time.monotonic())
-            last = ledger.settled[-1].attempt if ledger.settled else 0
-            if ledger.attempt - last > MAX_VOID_ATTEMPTS:
+            if ledger.attempts and ledger.round.voids >= MAX_VOID_ATTEMPTS:
                 raise FedledgerError(
-                    f"round {ledger.round.number} was void {MAX_VOID_ATTEMPTS} times; "
-                    f"are its deadlines too short, or too few peers honest? "
+                    f"round {ledger.round.number} was void {MAX_VOID_ATTEMPTS} times: no update "
+                    "could be accepted. Are its deadlines too short, or too few peers honest? "
                     f"See {self._home.folder / 'devnet.log'}"
                 )
             self._progress.waiting(ledger)
@@ -71,19 +71,32 @@ class Observer:
             await at_most(0.5, indexer.next_change())
 
     async def skip_idle_time(self) -> None:
-        """Move the chain's clock past a deadline at which only absent peers are awaited."""
-        indexer, skipped = self._indexer, None
+        """Move the chain's clock on while all wait for peers that will not act."""
+        indexer = self._indexer
         while await self._news.wait():
             self._news.clear()
-            ledger = indexer.ledger
-            stage = (ledger.attempt, ledger.phase)
-            gone = {one.address for one in self._absent if one[1:] in (stage, (None, None))}
-            if ledger.due and {*ledger.addresses(ledger.due)} <= gone and stage != skipped:
-                skipped = stage
-                await indexer.client.request(
-                    "evm_increaseTime", max(int(ledger.deadline - indexer.now()), 0) + 3
-                )
+            if self._next_time(indexer.ledger) > indexer.now():
+                await indexer.sync()
+            if (seconds := self._next_time(indexer.ledger) - indexer.now()) > 0:
+                await indexer.client.request("evm_increaseTime", int(seconds) + 1)
                 await indexer.client.request("evm_mine")
+
+    def _next_time(self, ledger: Ledger) -> float:
+        """Before which nothing will happen."""
+        stage = ledger.stage
+        self._idle = {one for one in self._idle if one.stage is None or one.stage[0] >= stage[0]}
+        if ledger.complete or ledger.phase in (Phase.SETUP, Phase.ENDED):
+            return 0
+        idle = [one for one in self._idle if one.stage in (stage, None)]
+        absent = {one.address for one in idle if isinstance(one, Absent)}
+        if (due := {*ledger.addresses(ledger.due)}) <= absent:
+            return ledger.deadline + 2
+        if not due <= {one.address for one in idle}:
+            return 0
+        registrar = ledger.addresses(ledger.round.committee[:1])
+        if ledger.phase is Phase.SUBMIT and all(Absent(one) in self._idle for one in registrar):
+            return last_call(ledger)
+        return fallback_time(ledger) if due & absent else 0
 
     async def measure(self, blobs: BlobStore, network: Network, test: list[Samples]) -> None:
         """Returns when the federation has ended and every round is measured."""

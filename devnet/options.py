@@ -56,7 +56,7 @@ class Options:
             raise ConfigError("--speeds is the fastest peer's speed over the slowest's: 1 to 1e6")
         if not 0 <= self.availability <= 1:
             raise ConfigError("--availability is the lowest share of rounds attended: 0 to 1")
-        everyone = {"min_members": len(self.behaviours)}
+        everyone = {"min_members": sum(one.name != "late" for one in self.behaviours)}
         settings = load_settings(find_task(self.task), {**self.overrides, **everyone})
         if self.ray and {split(method)[0] for method in settings.methods} & PERSONAL_METHODS:
             raise ConfigError("personal models would be lost with Ray's workers; drop --ray")

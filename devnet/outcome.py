@@ -11,6 +11,7 @@ from devnet.peer_specs import PeerSpecs
 from devnet.report import Fairness
 from devnet.workers.worker import journal_folder
 from incentives.fairness import correlation, jain, opportunity_gaps, worst_decile
+from incentives.scores import Median
 from node.chain.ledger import Ledger
 from node.errors import TaskError
 from node.export.personal import write_personal
@@ -47,7 +48,10 @@ def fairness(
 ) -> Fairness:
     known, points = [one for one in by_peer if one is not None], Counter[int]()
     for round_ in ledger.settled:
-        points.update({verdict.member: verdict.shared for verdict in round_.verdicts})
+        weights = dict(zip(round_.authors, round_.game_weights(round_.authors), strict=True))
+        for author, one in round_.findings.items():
+            if isinstance(one, Median):
+                points[author] += one.shared * weights[author] // sum(weights.values())
     members = ledger.members
     return Fairness(
         accuracy_mean=fmean(known) if known else None,

@@ -1,14 +1,15 @@
 """Peers of different speed and availability, and the time that their rounds would take."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, override
 
 import numpy as np
 
+from devnet.news import Absent, News, Waiting
 from devnet.options import Options
 from node.chain.ledger import Ledger
-from node.chain.records import Phase, Round
+from node.chain.records import Round
 from node.config.settings import Settings
 from node.errors import DivergedError
 from node.round.duties import Action
@@ -48,10 +49,10 @@ def simulated_seconds(ledger: Ledger, settled: Round, paces: Sequence[Pace]) -> 
     first = ledger.settled[settled.number - 2].attempt if settled.number > 1 else 0
     total = 0.0
     for one in ledger.attempts[first : settled.attempt]:
-        if one.appeal_of is None:
-            whole = one.manifests and len(one.manifests) == len(one.trainers)
+        if one.updates.attempt == one.attempt:
+            whole = one.manifests and len(one.manifests) == len(one.updates.trainers)
             total += (
-                max(paces[m].seconds for m in one.trainers)
+                max(paces[m].seconds for m in one.updates.trainers)
                 if whole
                 else ledger.rules["submitSeconds"]
             )
@@ -59,24 +60,31 @@ def simulated_seconds(ledger: Ledger, settled: Round, paces: Sequence[Pace]) -> 
 
 
 class PacedPeer(Peer):
+    """Tells the launcher when it will not act, and when it only waits for the others."""
+
     def __init__(
-        self,
-        handler: RoundHandler,
-        endpoint: Endpoint,
-        pace: Pace,
-        walk_out: Callable[[str, int, Phase], None],
+        self, handler: RoundHandler, endpoint: Endpoint, pace: Pace, tell: Callable[[News], None]
     ) -> None:
         super().__init__(handler, endpoint)
-        self._pace, self._walk_out = pace, walk_out
+        self._pace, self._tell = pace, tell
 
+    @override
     async def sit_out(self, error: DivergedError) -> None:
-        self._walk_out(self.membership.sender.address, self.ledger.attempt, self.ledger.phase)
+        self._tell(Absent(self.membership.sender.address, self.ledger.stage))
         await super().sit_out(error)
 
+    @override
+    async def confer[*Given](
+        self, step: Callable[[*Given], Awaitable[None]], *given: *Given
+    ) -> None:
+        self._tell(Waiting(self.membership.sender.address, self.ledger.stage))
+        await super().confer(step, *given)
+
+    @override
     async def perform(self, action: Action) -> None:
         """It is away for whole attempts, and so never between committing and revealing."""
         away = action in (Action.TRAIN, Action.SCORE) and self._pace.is_away(self.ledger.attempt)
         if away or (action is Action.TRAIN and self._pace.late):
-            self._walk_out(self.membership.sender.address, self.ledger.attempt, self.ledger.phase)
+            self._tell(Absent(self.membership.sender.address, self.ledger.stage))
             await asyncio.Future()
         await super().perform(action)

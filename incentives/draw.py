@@ -1,35 +1,47 @@
-"""The draws of committees and trainers, as the contract makes them."""
+"""The draws of committees and trainers, as the contract makes them.
 
+Each takes the first eligible members of a sequence that does not depend on who is eligible.
+"""
+
+import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Callable, Collection, Iterable, Mapping
 
-MAX_APPEAL_COMMITTEE = 31
-JUDGING_WORK = 6000
-"""The most that updates × (validators + 4) may be, for judging to fit in one transaction."""
-APPEAL_WORK = 4400
+from incentives.settlement import MIN_TO_OUTVOTE
 
+APPEAL_COMMITTEE = 31
 
-def appeal_committee_size(eligible: int, updates: int) -> int:
-    return min(eligible, MAX_APPEAL_COMMITTEE, APPEAL_WORK // max(updates, 1) - 4)
+type Random = Callable[[int], int]
+"""A 256-bit number for each index, from one seed."""
 
 
-def draw_trainers(eligible: Iterable[int], count: int, random: Callable[[int], int]) -> set[int]:
-    """Each as likely as any other. `random` is given the number still to choose from."""
-    left, drawn = sorted(eligible), set[int]()
-    while left and len(drawn) < count:
-        place = random(len(left)) % len(left)
-        drawn.add(left[place])
-        left[place] = left[-1]
-        left.pop()
-    return drawn
+def draw_committee(
+    weights: Mapping[int, int], barred: Collection[int], size: int | None, random: Random
+) -> list[int]:
+    """Members queue by a uniform number over their weight (Ohlsson, 1998), and the barred last.
+
+    Without a `size`, this is the largest committee, which hears appeals.
+    """
+    queue = sorted(weights, key=lambda one: (one in barred, (random(one) >> 128) // weights[one]))
+    if size is None:
+        return queue[:APPEAL_COMMITTEE]
+    unbarred = [member for member in queue[:size] if member not in barred]
+    return unbarred if len(unbarred) >= MIN_TO_OUTVOTE else queue[:size]
 
 
-def draw_committee(weights: Mapping[int, int], randoms: Iterable[int]) -> list[int]:
-    """One validator for each random number, by weight and without replacement."""
+def draw_trainers(eligible: set[int], roster: int, count: int, random: Random) -> set[int]:
+    """Each as likely as any other."""
+    chosen, indices = set[int](), itertools.count()
+    while len(chosen) < count < len(eligible):
+        chosen |= eligible & {random(next(indices)) % roster}
+    return chosen or eligible
+
+
+def draw_by_weight(weights: Mapping[int, int], randoms: Iterable[int]) -> list[int]:
+    """One member for each random number, by weight and without replacement."""
     left = sorted(weights)
     drawn = []
     for random in randoms:
-        ends = list(accumulate(weights[member] for member in left))
+        ends = list(itertools.accumulate(weights[member] for member in left))
         drawn.append(left.pop(bisect_right(ends, random % ends[-1])))
     return drawn

@@ -5,7 +5,7 @@ Exact for members that turn hostile at random, whatever their weights. Heavier o
 
 from math import comb
 
-from incentives.draw import appeal_committee_size
+from incentives.draw import APPEAL_COMMITTEE
 
 
 def majority_odds(members: int, hostile: int, validators: int) -> float:
@@ -16,14 +16,10 @@ def majority_odds(members: int, hostile: int, validators: int) -> float:
 
 def capture_odds(members: int, hostile: int, validators: int) -> float:
     """At most: that no validator is left to appeal, or that the appeal has a hostile majority."""
-    larger = appeal_committee_size(members, members)
-    if larger <= validators:
+    if members <= validators:
         return majority_odds(members, hostile, validators)
-    return min(
-        _at_least(validators, members, hostile, validators)
-        + majority_odds(members, hostile, larger),
-        1,
-    )
+    all_hostile = _at_least(validators, members, hostile, validators)
+    return min(all_hostile + majority_odds(members, hostile, APPEAL_COMMITTEE), 1)
 
 
 def _at_least(count: int, members: int, hostile: int, validators: int) -> float:

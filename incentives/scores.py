@@ -1,8 +1,9 @@
-"""Scores as the contract takes them: 16-bit points, two an update."""
+"""Scores as they go to the chain: each validator's sheet, and the medians of all sheets."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,22 @@ import numpy as np
 from incentives.shapley import Vector
 
 FULL = 32767
-"""The points that a validator has to give in a round, gains and harms together."""
+"""The score of an update that would, with all of the weight, take away the whole loss."""
 MISSING = -32768
-FULL_GAIN = 0.1
-"""A round earns all its points if its updates move the loss by at least this share of it."""
+_SCORE, _MEDIAN = struct.Struct(">hh"), struct.Struct(">hhH")
 
 
 class Score(NamedTuple):
     shared: int
     """On the shared validation set; on the hold-out where the task has none."""
     holdout: int
+
+
+class Median(NamedTuple):
+    shared: int
+    holdout: int
+    spread: int
+    """How far the validators' hold-out scores typically lie from `shared`."""
 
 
 class Refusal(IntEnum):
@@ -31,29 +38,68 @@ class Refusal(IntEnum):
     FOREIGN = 4
 
 
-Mark = Score | Refusal | None
+type Mark = Score | Refusal | None
 """None stands for an update that was missing or malformed."""
-_REFUSALS = {(MISSING, int(refusal)): refusal for refusal in Refusal}
+type Finding = Median | Refusal | None
+"""The committee's mark."""
+_REFUSALS = {int(refusal): refusal for refusal in Refusal}
 
 
-def to_points(values: Vector, loss: float) -> list[int]:
-    """Scale Shapley values, so that a round in which little happens is not blown up to noise."""
-    scale = max(float(np.abs(values).sum()), FULL_GAIN * abs(loss))
-    return [int(value / scale * FULL) if scale else 0 for value in values]
+def to_points(values: Vector, shares: Vector, loss: float) -> list[int]:
+    """Each Shapley value over its member's share of the weight, as a part of the loss."""
+    scales = shares * abs(loss)
+    parts = np.divide(values, scales, out=np.zeros(len(values)), where=scales > 0)
+    return [int(part * FULL) for part in parts.clip(-1, 1)]
+
+
+def findings_of(sheets: Collection[Sequence[Mark]], updates: int, validators: int) -> list[Finding]:
+    """An update is valid if a majority of validators scored it.
+
+    An author's own score counts too: then, with an honest majority, every median lies between
+    two honest scores.
+    """
+    return [_finding([sheet[index] for sheet in sheets], validators) for index in range(updates)]
+
+
+def _finding(marks: Sequence[Mark], validators: int) -> Finding:
+    scores = [mark for mark in marks if isinstance(mark, Score)]
+    if 2 * len(scores) > validators:
+        shared, holdout = map(middle, zip(*scores, strict=True))
+        return Median(shared, holdout, middle([abs(one.holdout - shared) for one in scores]))
+    refusals = sorted(mark for mark in marks if isinstance(mark, Refusal))
+    return mode(refusals) if 2 * len(refusals) > validators else None
+
+
+def middle(values: Sequence[int]) -> int:
+    ordered = sorted(values)
+    return divide(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2], 2)
+
+
+def divide(dividend: int, divisor: int) -> int:
+    """Towards zero, as the EVM does."""
+    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
 
 
 def encode_scores(marks: Sequence[Mark]) -> bytes:
     pairs = (mark if isinstance(mark, Score) else (MISSING, mark or MISSING) for mark in marks)
-    return b"".join(struct.pack(">hh", *pair) for pair in pairs)
+    return b"".join(_SCORE.pack(*pair) for pair in pairs)
 
 
 def decode_marks(data: bytes) -> list[Mark]:
     return [
-        _REFUSALS.get(pair) if MISSING in pair else Score(*pair)
-        for pair in struct.iter_unpack(">hh", data)
+        _REFUSALS.get(pair[1]) if MISSING in pair else Score(*pair)
+        for pair in _SCORE.iter_unpack(data)
     ]
 
 
-def decode_scores(data: bytes) -> list[Score | None]:
-    """As the contract reads a sheet: to it, a refused update is a missing one."""
-    return [mark if isinstance(mark, Score) else None for mark in decode_marks(data)]
+def encode_findings(findings: Sequence[Finding]) -> bytes:
+    rows = (one if isinstance(one, Median) else (MISSING, one or 0, 0) for one in findings)
+    return b"".join(_MEDIAN.pack(*row) for row in rows)
+
+
+def decode_findings(data: bytes) -> list[Finding]:
+    """To the contract, any positive reason is a refusal."""
+    return [
+        Median(*row) if row[0] != MISSING else Refusal(min(row[1], 4)) if row[1] > 0 else None
+        for row in _MEDIAN.iter_unpack(data)
+    ]

@@ -1,116 +1,177 @@
-"""Medians, acceptance, reputation and pay, to the last unit as the contract computes them.
+"""Acceptance, reputation, contribution and pay, to the last unit as the contract computes them.
 
 The auditor replays rounds with these functions, and the tests hold the contract to them.
+docs/protocol.md explains the rule.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from incentives.scores import FULL, Score
+from incentives.scores import FULL, Finding, Median, divide
 
 NEUTRAL = 5000
-"""A newcomer's reputation, on a scale from 0 to twice this."""
-TOLERATED = 3750
-"""Above this, a member that has earned more than it owes is still accepted."""
-WHOLE = 10**9
-VERSION = 3
-"""Of the contract. Version 1 tolerated nobody, and paid the lower of the two scores.
-Version 2 had no declarations and no slates."""
+"""A newcomer's reputation, and the one from which a member has its full weight."""
+MAX_REPUTATION = 7500
+REFUSAL_COST = 2500
+LEAST_MARGIN = 164
+PAR = 10_000
+"""The contribution of an average member."""
+PRIOR_EVIDENCE = 2621
+MIN_TO_OUTVOTE = 3
+"""With fewer validators, scores do not count and pay follows weight."""
 
 
 class Standing(NamedTuple):
     weight: int
-    reputation: int
-    debt: int
-    rewards: int = 0
-
-
-class Verdict(NamedTuple):
-    member: int
-    valid: bool
-    accepted: bool
-    shared: int
-    holdout: int
+    reputation: int = NEUTRAL
+    contribution: int = PAR
+    evidence: int = PRIOR_EVIDENCE
 
 
 class Payout(NamedTuple):
     member: int
+    accepted: bool
     reputation: int
+    contribution: int
+    evidence: int
     reward: int
-    debt: int
+
+
+class Means(NamedTuple):
+    """Over the accepted updates, by their weight in the aggregate."""
+
+    gain: int
+    positive: int
+    spread: int
+    effect: int
+
+    @property
+    def evidence(self) -> int:
+        """How much the round tells: its gain, less as the validators' spread drowns it."""
+        return self.gain**3 // (self.gain**2 + 4 * self.spread**2) if self.gain > 0 else 0
 
 
 class Working(NamedTuple):
-    """One update's outcome, and the steps between."""
+    """One update's payout, and the steps that lead to it."""
 
-    verdict: Verdict
     payout: Payout
-    bar: int
-    """The reputation to exceed."""
-    worth: int
-    """The shared score, as far as the hold-out score bears it out."""
-    points: int
-    """The worth that would earn the round's whole reward."""
+    margin: int
+    """By how much its score may be negative at no cost."""
+    effort: float
+    """Below 1 for an update that changes the validators' losses much less than the others do."""
     claim: int
+    """Its part of the reward, before the cap."""
     cap: int
-    credit: int
 
 
-def median_scores(
-    authors: Sequence[int], sheets: Mapping[int, Sequence[Score | None]], validators: int
-) -> dict[int, Score | None]:
-    """Each author's medians, or None unless a majority of validators got its update."""
-    medians: dict[int, Score | None] = {}
-    for index, author in enumerate(authors):
-        given = {by: score for by, sheet in sheets.items() if (score := sheet[index]) is not None}
-        others = [score for by, score in given.items() if by != author]
-        valid = 2 * len(given) > validators and others
-        medians[author] = Score(*map(_middle, zip(*others, strict=True))) if valid else None
-    return medians
+def accepted_weights(
+    findings: Mapping[int, Finding], standings: Mapping[int, Standing], by_weight: bool
+) -> dict[int, int]:
+    """Whose updates enter the aggregate, and how heavily. Reputation from before the round
+    decides; if nobody has any, this round's scores do."""
+    valid = {member: one for member, one in findings.items() if isinstance(one, Median)}
+    if by_weight:
+        return {member: standings[member].weight for member in valid}
+    accepted = [member for member in valid if standings[member].reputation] or [
+        member for member, median in valid.items() if median.shared > 0
+    ]
+    return {member: trusted_weight(standings[member]) for member in accepted}
+
+
+def trusted_weight(standing: Standing, least: int = 1) -> int:
+    return standing.weight * _clamp(standing.reputation, least, NEUTRAL)
 
 
 def settle(
-    medians: Mapping[int, Score | None],
+    findings: Mapping[int, Finding],
     standings: Mapping[int, Standing],
-    round_reward: int,
+    reward: int,
     by_weight: bool,
-    version: int = VERSION,
+    forfeiting: int | None = None,
 ) -> list[Working]:
-    valid = {member: score for member, score in medians.items() if score is not None}
-    weights = sum(standings[member].weight for member in valid)
-    points = max(FULL, sum(abs(s.shared if version > 1 else min(s)) for s in valid.values()))
-    workings = []
-    for member, score in medians.items():
-        weight, reputation, debt, rewards = standings[member]
-        bar = TOLERATED if rewards > debt and version > 1 else NEUTRAL
-        accepted, share, worth, claim = False, 0, 0, 0
-        if score is None:
-            reputation = 3 * reputation // 4
-        else:
-            merit = _clamp(_divide(score.shared * weights * NEUTRAL, weight * FULL), NEUTRAL)
-            reputation = (3 * reputation + NEUTRAL + merit) // 4
-            accepted, share = by_weight or reputation > bar, weight * WHOLE // weights
-            limit = max(score.holdout, 0) + FULL * weight // (4 * weights)
-            worth = min(score.shared, limit if version > 1 else score.holdout)
-            claim = share if by_weight else _divide(worth * WHOLE, points)
-        capped = _clamp(claim, 2 * share)
-        parts = (claim, 2 * share, capped if accepted else min(capped, 0))
-        claim, cap, credit = (_divide(round_reward * part, WHOLE) for part in parts)
-        verdict = Verdict(member, score is not None, accepted, *(score or (0, 0)))
-        payout = Payout(member, reputation, max(credit - debt, 0), max(debt - credit, 0))
-        workings.append(Working(verdict, payout, bar, worth, points, claim, cap, credit))
-    return workings
+    """Empty if no update is accepted: the round is then void."""
+    if not (weights := accepted_weights(findings, standings, by_weight)):
+        return []
+    valid = {member: one for member, one in findings.items() if isinstance(one, Median)}
+    means = _means([valid[member] for member in weights], list(weights.values()))
+    after = {
+        member: _judged(standings[member], finding, member in weights, means, reward > 0)
+        for member, finding in findings.items()
+    }
+    claims = {
+        member: after[member].weight if by_weight else _claim(after[member], valid[member], means)
+        for member in weights.keys() - {forfeiting}
+    }
+    all_claims = sum(claims.values()) or 1
+    all_weights = sum(standings[member].weight for member in valid)
+
+    def working(member: int) -> Working:
+        median = valid.get(member, Median(0, 0, 0))
+        claim = reward * claims.get(member, 0) // all_claims
+        cap = 2 * reward * after[member].weight // all_weights
+        payout = Payout(member, member in weights, *after[member][1:], min(claim, cap))
+        effort = _effort(median, means) / (means.effect or 1)
+        return Working(payout, _margin(median, means), effort, claim, cap)
+
+    return list(map(working, findings))
 
 
-def _middle(values: Sequence[int]) -> int:
-    ordered = sorted(values)
-    return _divide(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2], 2)
+def fees_of(committee: Iterable[int], unpaid: set[int], sender: int | None, fees: int) -> list[int]:
+    """The validator who sends the last transaction gets a second part, towards its gas."""
+    parts = [0 if member in unpaid else 1 + (member == sender) for member in committee]
+    return [count * (fees // (len(parts) + 1)) for count in parts]
 
 
-def _divide(dividend: int, divisor: int) -> int:
-    """Towards zero, as the EVM does."""
-    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
+def _means(medians: list[Median], weights: list[int]) -> Means:
+    def mean(values: Iterable[int]) -> int:
+        return divide(
+            sum(w * value for w, value in zip(weights, values, strict=True)), sum(weights)
+        )
+
+    return Means(
+        gain=mean(one.shared for one in medians),
+        positive=max(mean(max(one.shared, 0) for one in medians), 1),
+        spread=mean(one.spread for one in medians),
+        effect=mean(map(_effect, medians)),
+    )
 
 
-def _clamp(value: int, bound: int) -> int:
-    return max(-bound, min(bound, value))
+def _judged(before: Standing, found: Finding, accepted: bool, means: Means, paid: bool) -> Standing:
+    weight, reputation, contribution, evidence = before
+    reputation = _clamp(reputation + _reputation_change(found, accepted, means), 0, MAX_REPUTATION)
+    if isinstance(found, Median) and paid:
+        # A score above the mean counts only as far as the hold-outs bear it out.
+        worth = min(found.shared, max(found.holdout, means.positive))
+        merit = _clamp(divide(worth * PAR, means.positive), -PAR, 2 * PAR if accepted else 0)
+        contribution += divide((merit - contribution) * means.evidence, evidence + means.evidence)
+        evidence = min(evidence + means.evidence, FULL)
+    return Standing(weight, reputation, contribution, evidence)
+
+
+def _reputation_change(found: Finding, accepted: bool, means: Means) -> int:
+    if not isinstance(found, Median):
+        return 0 if found is None else -REFUSAL_COST
+    points = 4 * (found.shared + _margin(found, means)) if accepted else found.shared
+    return _clamp(divide(4 * NEUTRAL * points, FULL), -NEUTRAL, NEUTRAL)
+
+
+def _margin(median: Median, means: Means) -> int:
+    """Harm counts only beyond the validators' disagreement, and beyond the whole step's."""
+    return max(median.spread, means.spread) + LEAST_MARGIN - min(means.gain, 0)
+
+
+def _claim(standing: Standing, median: Median, means: Means) -> int:
+    return trusted_weight(standing, 0) * max(standing.contribution, 0) * _effort(median, means)
+
+
+def _effort(median: Median, means: Means) -> int:
+    return min(3 * _effect(median), means.effect)
+
+
+def _effect(median: Median) -> int:
+    """How much the update changes a validator's loss at all, up or down."""
+    return abs(median.shared) + median.spread
+
+
+def _clamp(value: int, least: int, most: int) -> int:
+    return max(least, min(most, value))

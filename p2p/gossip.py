@@ -19,7 +19,7 @@ BURST, BURST_SECONDS = 50, 5
 
 
 class Gossip:
-    """Announcements of links reach everyone; those of local_data go two hops."""
+    """Announcements of links reach everyone; those of held blobs go two hops."""
 
     def __init__(self, identity: Identity) -> None:
         self._identity = identity

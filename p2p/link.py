@@ -16,6 +16,8 @@ from p2p.cid import Cid
 from p2p.errors import MalformedError
 
 Socket = aiohttp.ClientWebSocketResponse[Any] | web.WebSocketResponse[Any]
+Serve = Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]]
+Carry = Callable[[list[str], bytes], Coroutine[None, None, bool]]
 
 HANDSHAKE_SECONDS = 10
 MAX_SERVING = 256
@@ -88,26 +90,33 @@ class Link:
 
     async def request(self, cid: Cid, route: list[str], timeout: float) -> bytes | None:
         """Relays check what they pass on, so a wrong block is this neighbour's own doing."""
-        if self._closing.done():
-            return None
-        number = next(self._numbers)
-        answer = self._answers[number] = asyncio.Future[bytes | None]()
-        self.post(wire.Want(number, bytes(cid), route))
-        try:
-            async with asyncio.timeout(timeout):
-                block = await answer
-        except TimeoutError:
-            return None
-        finally:
-            del self._answers[number]
+        block = await self._ask(lambda number: wire.Want(number, bytes(cid), route), timeout)
         if block is not None and not cid.matches(block):
             self.close(MalformedError(f"it sent bytes that are not block {cid}"))
             return None
         return block
 
+    async def deliver(self, route: list[str], payload: bytes, timeout: float) -> bool:
+        return await self._ask(lambda number: wire.Letter(number, payload, route), timeout) == b""
+
+    async def _ask(self, question: Callable[[int], wire.Message], timeout: float) -> bytes | None:
+        if self._closing.done():
+            return None
+        number = next(self._numbers)
+        answer = self._answers[number] = asyncio.Future[bytes | None]()
+        self.post(question(number))
+        try:
+            async with asyncio.timeout(timeout):
+                return await answer
+        except TimeoutError:
+            return None
+        finally:
+            del self._answers[number]
+
     async def run(
         self,
-        serve: Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]],
+        serve: Serve,
+        carry: Carry,
         hear: Callable[[Self, wire.Announcement], Coroutine[None, None, None]],
     ) -> Exception | None:
         """Carry messages until the link closes. Returns the neighbour's offence, if any."""
@@ -122,16 +131,22 @@ class Link:
         async def answer(want: wire.Want, cid: Cid) -> None:
             self.post(wire.Block(want.request, await serve(cid, want.route)))
 
+        async def acknowledge(letter: wire.Letter) -> None:
+            arrived = await carry(letter.route, letter.payload)
+            self.post(wire.Block(letter.request, b"" if arrived else None))
+
         # One message a call, so that an idle link does not hold on to its last block.
         async def read() -> None:
             await pace.acquire()
             match await receive(self._socket):
-                case wire.Want() as want:
+                case wire.Want() | wire.Letter() as asked:
                     self._serving += 1
                     if self._serving > MAX_SERVING:
-                        self.post(wire.Block(want.request, None))
+                        self.post(wire.Block(asked.request, None))
+                    elif isinstance(asked, wire.Letter):
+                        start(acknowledge(asked))
                     else:
-                        start(answer(want, Cid.from_bytes(want.cid)))
+                        start(answer(asked, Cid.from_bytes(asked.cid)))
                 case wire.Block(number, data):
                     self.count(len(data or b""), False)
                     if (waiting := self._answers.get(number)) and not waiting.done():

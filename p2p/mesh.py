@@ -7,7 +7,7 @@ import socket
 import ssl
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 import aiohttp
@@ -15,11 +15,11 @@ from aiohttp import web
 from yarl import URL
 
 from p2p import wire
-from p2p.cid import Cid
 from p2p.errors import MalformedError
 from p2p.gossip import Gossip
 from p2p.http import client_session
-from p2p.link import HANDSHAKE_SECONDS, Identity, Link, Socket, receive
+from p2p.link import HANDSHAKE_SECONDS, Identity, Link, Serve, Socket, receive
+from p2p.post import Post
 from p2p.topology import VISITORS, plan_for
 from p2p.visits import Visits
 
@@ -35,8 +35,6 @@ SETTLE_SECONDS = 0.5
 """Links are announced once they have had this long to come up, and as long again for every 20
 members: each announcement reaches them all."""
 _NETWORK_ERRORS = (OSError, aiohttp.ClientError, MalformedError)
-
-Serve = Callable[[Cid, list[str]], Coroutine[None, None, bytes | None]]
 
 
 def overlay_url(text: str) -> URL:
@@ -85,6 +83,7 @@ class Mesh:
         self._failures: Counter[str] = Counter()
         self._banned_until: dict[str, float] = {}
         self.visits = Visits(self._stay, self._listens)
+        self.post = Post(gossip, self.visits)
         self._links: set[Link] = set()
         self._inbound: dict[tuple[str, str], Link] = {}
         self._strangers: list[str | None] = []
@@ -224,7 +223,7 @@ class Mesh:
             self._gossip.changed()
             self._gossip.greet(link)
         try:
-            offence = await link.run(self._serve, self._gossip.hear)
+            offence = await link.run(self._serve, self.post.carry, self._gossip.hear)
         finally:
             self._links.remove(link)
             if protocol == wire.PROTOCOL:

@@ -40,6 +40,10 @@ class Overlay:
     def announce(self, roots: Iterable[Cid]) -> None:
         self.gossip.announce("holds", map(str, roots))
 
+    async def until_linked(self) -> None:
+        while not self.gossip.links:
+            await asyncio.sleep(0.1)
+
     def start_round(self) -> None:
         self._recent.clear()
         self.mesh.visits.thin_out()

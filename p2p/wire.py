@@ -8,12 +8,13 @@ from msgspec import Meta
 from p2p.cid import MAX_BLOCK_BYTES
 from p2p.errors import MalformedError
 
-PROTOCOL = "fedledger.1"
-VISIT = "fedledger.1.visit"
+PROTOCOL = "fedledger.2"
+VISIT = "fedledger.2.visit"
 """The same messages, on a link that is no part of the topology."""
 MAX_FRAME_BYTES = MAX_BLOCK_BYTES + 1024
 MAX_ROUTE = 32
 MAX_ITEMS = 1024
+MAX_LETTER_BYTES = 5000
 
 Address = Annotated[str, Meta(max_length=64)]
 Signature = Annotated[bytes, Meta(max_length=65)]
@@ -42,6 +43,14 @@ class Want(_Message, frozen=True):
     route: Annotated[list[Address], Meta(max_length=MAX_ROUTE)]
 
 
+class Letter(_Message, frozen=True):
+    """For the last member of `route`. An empty block acknowledges it, and a miss does not."""
+
+    request: Count
+    payload: Annotated[bytes, Meta(max_length=MAX_LETTER_BYTES)]
+    route: Annotated[list[Address], Meta(max_length=MAX_ROUTE)]
+
+
 class Block(_Message, frozen=True):
     request: Count
     data: Annotated[bytes, Meta(max_length=MAX_BLOCK_BYTES)] | None
@@ -60,7 +69,7 @@ class Announcement(_Message, frozen=True):
         return msgspec.msgpack.encode([self.topic, self.author, self.sequence, self.items])
 
 
-Message = Hello | Proof | Want | Block | Announcement
+Message = Hello | Proof | Want | Letter | Block | Announcement
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 

@@ -2,23 +2,25 @@
 
 import asyncio
 import random
+import struct
 import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 from eth_utils import to_checksum_address
 
-from incentives.scores import Score, encode_scores
-from incentives.settlement import VERSION, Standing, settle
+from incentives.scores import Score, encode_findings, encode_scores
 from node.api.app import serve
 from node.api.state import ServerState
 from node.chain.ledger import Ledger
-from node.chain.records import Event, Phase
+from node.chain.messages import Outcome
+from node.chain.records import VERSION, Event, Phase
 from node.config.settings import Settings
 from node.storage.charter import contract_rules
 from node.storage.home import Home
 from node.system.concurrency import race
 from node.system.ports import LOOPBACK, listen, url_of
+from node.views.pay import workings_of
 
 
 def crowded_ledger(names, rounds):
@@ -44,28 +46,23 @@ def crowded_ledger(names, rounds):
     for member, name in enumerate(names):
         emit("Admitted", member=member, account=address(), weight=rng.randint(1, 99), name=name)
         emit("Joined", member=member, url="ws://host:1")
+    emit("PhaseOpened", phase=Phase.SEED_REVEAL, deadline=0, due=[0])
     for number in range(1, rounds + 2):
-        emit("Drawn", round=number, attempt=number, committee=everyone[:5], byWeight=False)
+        emit("Drawn", round=number, attempt=number, committee=everyone[:5], isFinal=False)
         emit("PhaseOpened", phase=Phase.SUBMIT, deadline=2 * 10**9, due=[2 ** len(names) - 1])
         if number > rounds:
-            return ledger
-        scores = {member: Score(*[rng.randint(-20, 60)] * 2) for member in everyone}
+            break
         for member in everyone:
-            emit("Submitted", member=member, manifest=rng.randbytes(32))
-        standings = {
-            m.id: Standing(m.weight, m.reputation, m.debt, m.rewards) for m in ledger.members
-        }
-        workings, attested = settle(scores, standings, rules["roundReward"], False), model()
-        for validator in everyone[:5]:
-            emit(
-                "Revealed",
-                member=validator,
-                scores=encode_scores([*scores.values()]),
-                salt=bytes(32),
-            )
-            emit("Attested", member=validator, **attested)
-        emit("Judged", verdicts=[one.verdict._asdict() for one in workings])
-        emit("Settled", payouts=[one.payout._asdict() for one in workings], **attested)
+            emit("Submitted", member=member, manifest=rng.randbytes(32), declaration=bytes(8))
+        sheet = encode_scores([Score(*[rng.randint(-200, 600)] * 2) for _ in everyone])
+        emit("Agreed", sheets=sheet * len(ledger.round.committee))
+        payouts = [
+            int.from_bytes(struct.pack(">HHhH", member, *standing) + reward.to_bytes(12))
+            for member, _, *standing, reward in (one.payout for one in workings_of(ledger.round))
+        ]
+        outcome = Outcome(*model().values(), encode_findings([*ledger.round.findings.values()]))
+        fees = [0] * len(ledger.round.committee)
+        emit("Settled", outcome=outcome._asdict(), payouts=payouts, fees=fees, sender="")
     return ledger
 
 

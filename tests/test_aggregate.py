@@ -19,7 +19,7 @@ from node.learning.aggregation.aggregate import (
     first_model,
 )
 from node.learning.model import codec
-from node.learning.model.codec import Model, State, Update, decode_update, encode_update
+from node.learning.model.codec import Model, State, Update, decode_update, difference, encode_update
 from node.learning.model.schema import Schema, TensorSpec
 from p2p.errors import MalformedError
 from support import ROOT
@@ -222,3 +222,14 @@ def test_a_model_beyond_one_clipped_step_is_refused(weights, ceiling, speed):
     check_step(PAIR, before, Model({"w": np.array([1.6, 0], np.float32)}, 2.0, 1.0), 0.6)
     with pytest.raises(MalformedError):
         check_step(PAIR, before, Model({"w": np.array(weights, np.float32)}, ceiling, speed), 0.6)
+
+
+@pytest.mark.parametrize(("change", "moved"), [((1, 1), (2.0, 1.5)), ((-1, 4), (-1, 4))])
+def test_momentum_is_dropped_when_the_step_turns_away_from_it(change, moved):
+    schema = Schema(tensors=(TensorSpec(name="w", dtype="float32", shape=(2,), role="parameter"),))
+    zero = {"w": np.zeros(2, np.float32)}
+    base = first_model(schema, {"w": np.full(2, 9, np.float32)})
+    base = base._replace(momentum={"w": np.array([2, 0], np.float32)})
+    update = difference(schema, zero, {"w": np.array(change, np.float32)})
+    after = aggregate(schema, base, [update], [1], AggregationRule(0.5, restart_below=0.3))
+    assert after.model.tensors["w"] - 9 == pytest.approx(moved, abs=1e-3)

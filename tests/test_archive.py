@@ -111,10 +111,10 @@ def flipping(place):
     return change
 
 
-ALTERATIONS = {  # Each in round 3: eight founders reveal first, and then five validators a round.
-    "a score": ("Revealed", 8 + 2 * 5 + 1, flipping(129), "not those it committed to"),
-    "a payout": ("Settled", 3, flipping(-33), "do not follow from the revealed scores"),
-    "a dropped event": ("Attested", 2 * 5 + 1, list.pop, None),
+ALTERATIONS = {  # Each in round 3.
+    "a score": ("Agreed", 3, flipping(97), None),
+    "a payout": ("Settled", 3, flipping(-33), "do not follow from the scores"),
+    "a dropped event": ("PhaseOpened", 2 + 2 * 3, list.pop, None),
 }
 
 
@@ -184,7 +184,7 @@ def test_forging_the_headers_too_gives_another_head(archive, served, tmp_path, k
     assert cause is None or any(one.round == 3 and cause in one.message for one in others)
 
 
-@pytest.mark.parametrize("name", ["Admitted", "Joined", "Drawn", "Submitted", "Judged", "Settled"])
+@pytest.mark.parametrize("name", ["Admitted", "Joined", "Drawn", "Submitted", "Agreed", "Settled"])
 def test_a_history_forged_without_an_event_contradicts_itself(archive, default_run, tmp_path, name):
     forgery = Forgery(archive)
     forgery.edit(name, 3, list.pop)
@@ -221,7 +221,7 @@ def test_an_attested_model_that_is_not_the_aggregate_is_found(tmp_path):
             for member in range(4):
                 blob = blobs.seal_update(ledger, round_, member, bytes(8 + 2 * 10))
                 blobs.keep(blob)
-                await script.call(member, "submit", 1, blob.root.digest)
+                await script.submit({member: blob.root.digest})
             await script.score({validator: [Score(9, 9)] * 4 for validator in range(4)})
             nudged = replace(first, tensors={k: v + 1e-3 for k, v in first.tensors.items()})
             record = blobs.seal_model(1, ledger.model, state._replace(model=nudged))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 import sqlite3
@@ -7,11 +8,14 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from devnet.chain.encoding import from_hex
-from fedledger import Federation, FedledgerError, audit_archive
+from fedledger import Federation, FedledgerError, Key, audit_archive
+from incentives.scores import Median, Score, encode_findings
+from node.audit.auditor import AuditOptions, audit
 from node.chain.artifacts import decode_event
 from p2p.cid import Cid
 from p2p.manifest import Manifest
 from p2p.store import DiskStore
+from scripted import scripted
 from support import ROOT, cli
 
 
@@ -111,8 +115,6 @@ def test_a_model_file_is_traced_to_its_round_or_refused(default_run, tmp_path):
     ("event", "message"),
     [
         ("Settled", "payouts to 0x"),
-        ("Judged", "verdicts"),
-        ("Revealed", "committed to"),
         ("Drawn", "seed draws"),
     ],
 )
@@ -121,6 +123,20 @@ def test_an_altered_event_is_found(run_copy, event, message):
     finding = Federation.open(run_copy).audit(scores=False).findings[0]
     assert (finding.kind, finding.round) == ("discrepancy", 1)
     assert message in finding.message
+
+
+def test_medians_that_do_not_follow_from_the_sheets_are_found(tmp_path):
+    async def scenario():
+        async with scripted(tmp_path, [1] * 3) as script:
+            await script.submit(dict.fromkeys(range(3), bytes(32)))
+            await script.score({validator: [Score(9, 9)] * 3 for validator in range(3)})
+            raised = encode_findings([Median(9000, 9, 0), Median(9, 9, 0), Median(9, 9, 0)])
+            outcome = script.outcome(bytes(32), bytes(32))._replace(medians=raised)
+            for validator in range(2):
+                await script.call(validator, "attest", 1, outcome)
+            return await audit(script.indexer, script.blobs.store, AuditOptions())
+
+    assert "medians that the validators attested" in asyncio.run(scenario()).findings[0].message
 
 
 def test_a_dropped_event_is_found(run_copy):
@@ -159,3 +175,16 @@ def test_a_run_stored_in_format_1_still_opens_whole(tmp_path):
             "claim", "--dir", tmp_path / "run", "--key", tmp_path / "run/keys/peer-0.json"
         ).stdout
     )
+
+
+@pytest.mark.parametrize("name", ["1", "2", "2-top-k", "3", "3-digits"])
+def test_members_of_earlier_contracts_see_their_pay_claim_it_and_leave(tmp_path, name):
+    shutil.unpack_archive(ROOT / "tests" / "stored" / f"run-{name}.tar.xz", tmp_path, filter="data")
+    federation, key = Federation.open(tmp_path / "run"), Key.load(tmp_path / "run/keys/peer-0.json")
+    peer, steps = federation.peers()[0], federation.workings(key.address)
+    findings = federation.audit(scores=False).findings
+    for step in steps:
+        assert step.credit - step.debt_before == step.reward - step.debt
+    assert federation.claim(key) == sum(step.reward for step in steps) == peer.rewards
+    assert federation.leave(key) == peer.stake > 0
+    assert federation.audit(scores=False).findings == findings

@@ -84,7 +84,7 @@ def test_a_finished_run_shows_what_rest_says(browser, served):
         expect(page.locator(".scatterlayer .trace")).to_have_count(2 * 8)
         show(f"members/{peer['address'].lower()}?round=2")
         steps = page.locator(".steps > li")
-        titles = ["Scores", "Median", "Reputation", "Claim", "Cap", "Debt", "Payout"]
+        titles = ["Scores", "Median", "Weight", "Reputation", "Contribution", "Claim", "Payout"]
         assert [text.partition(".")[0] for text in steps.all_inner_texts()] == titles
         expect(steps.nth(1)).to_contain_text(f"{step['median']['shared']:,}")
         expect(steps.last).to_contain_text(tokens(step["reward"]))

@@ -64,6 +64,7 @@ def in_file(path, write, read):
 DECODERS = {
     "want": (wire.encode(wire.Want(7, bytes(BLOB.root), ["a", "b"])), wire.decode),
     "announcement": (wire.encode(wire.Announcement("holds", "a", 1, ["b"], b"s")), wire.decode),
+    "letter": (wire.encode(wire.Letter(7, b"payload", ["a", "b"])), wire.decode),
     "block": (wire.encode(wire.Block(1, b"data")), wire.decode),
     "manifest": (BLOB.blocks[BLOB.root], Manifest.decode),
     "cid": (bytes(BLOB.root), Cid.from_bytes),

@@ -36,8 +36,10 @@ def test_the_default_learns_digits_and_pays_everyone(default_run):
     assert report["rounds"][-1]["accuracy"] >= 0.93
     assert report["model"] == models(report)[-1]
     assert [round_["round"] for round_ in report["rounds"]] == list(range(1, 11))
-    assert all(round_["updates"] == 8 and round_["gas"] > 8 * 21_000 for round_ in report["rounds"])
-    assert all(int(peer["rewards"]) > 0 and peer["slashed"] == "0" for peer in report["peers"])
+    assert all(round_["updates"] == 8 and round_["gas"] > 2 * 21_000 for round_ in report["rounds"])
+    pay = [int(peer["rewards"]) for peer in report["peers"]]
+    assert max(pay) < 1.5 * min(pay)
+    assert sum(pay) == pytest.approx(10 * 1000 * 10**18, rel=0.01)
 
 
 def test_the_seed_alone_fixes_the_models(tmp_path):

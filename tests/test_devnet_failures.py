@@ -88,7 +88,7 @@ def test_training_that_only_diverges_is_not_reported_as_success(tmp_path):
     task = write_task(
         tmp_path / "task", TINY_TASK.replace("(x, ", "(x * torch.nan, "), "rounds = 2"
     )
-    assert "none was finite" in refused(tmp_path / "run", "--task", task, "--peers", 4)
+    assert "the training loss is NaN" in refused(tmp_path / "run", "--task", task, "--peers", 4)
 
 
 def test_a_killed_chain_is_named_and_nothing_waits_for_it(tmp_path):

@@ -59,13 +59,13 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
 
         for name in NAMES:
             hospitals.start(name)
-        eventually(lambda: '"phase": "reveal"' in hospitals.log("b"))
+        eventually(lambda: '"phase": "score"' in hospitals.log("b"))
         hospitals.kill("b")
         assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
         assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text
         assert "Overview" in requests.get(f"http://127.0.0.1:{ports[2]}/").text
         hospitals.start("b")
-        eventually(lambda: '"round": 2, "phase": "reveal"' in hospitals.log("a"))
+        eventually(lambda: '"round": 2, "phase": "score"' in hospitals.log("a"))
         assert "error" not in web3_at(url).provider.make_request("anvil_reorg", [4, []])
         hospitals.finish(200)
 
@@ -94,7 +94,7 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
             curve = server.get("/v1/curve", headers=server.token).json()
             assert (curve["source"], len(curve["rounds"])) == ("holdout", 3)
             assert curve["rounds"][-1]["accuracy"] > 0.8
-            assert all(point["gas"] > 4 * 21_000 for point in curve["rounds"])
+            assert all(point["gas"] > 2 * 21_000 for point in curve["rounds"])
             overlay = server.get("/v1/overlay").json()
             assert (overlay["traffic"], len(overlay["nodes"])) == ("own", 4)
         hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
@@ -145,11 +145,17 @@ def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, 
     provider, delayed = web3_at(chain).provider, set()
 
     def ends_when_deadlines_pass():
+        """Time passes once all but the dead member have done their part."""
         view = federation.status()
-        if view.waiting_for == [keys["dead"].address] and (view.round, view.phase) not in delayed:
+        done = {"submit": "trained", "score": "scored"}.get(view.phase)
+        live = (f"round {view.round}: {done}" in members.log(name) for name in "abc")
+        if keys["dead"].address in view.waiting_for and all(live):
             delayed.add((view.round, view.phase))
-            provider.make_request("evm_increaseTime", [4000])
-            provider.make_request("evm_mine", [])
+            left = view.deadline - web3_at(chain).eth.get_block("latest").timestamp
+            is_last = len(view.waiting_for) == 1
+            if is_last or left > 200:
+                provider.make_request("evm_increaseTime", [left + 5 if is_last else left - 170])
+                provider.make_request("evm_mine", [])
         return view.ending
 
     with Consortium(tmp_path, chain) as members:
@@ -203,20 +209,23 @@ def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain
         thread.join(90)
     assert [benefit.holdout_samples for benefit in benefits] == [600, 600]
     assert federation.status().token == token
-    assert [federation.claim(key) for key in keys] == [250 * 10**18, 750 * 10**18]
+    assert [federation.claim(key) for key in keys] == [peer.rewards for peer in federation.peers()]
+    assert [peer.rewards - peer.fees for peer in federation.peers()] == [
+        2425 * 10**17,
+        7275 * 10**17,
+    ]
     assert "[red]x" in cli("status", "--dir", tmp_path / "owner").stdout
 
 
-def test_a_founder_stopped_before_round_1_takes_its_stake_back_until_it_returns(tmp_path, chain):
+def test_a_founder_stopped_before_round_1_risks_nothing(tmp_path, chain):
     owner, federation = create(tmp_path, chain, write_task(tmp_path / "task", TINY_TASK))
     with Consortium(tmp_path, chain) as members:
-        members.enrol(federation, owner, "a", Key.generate())
-        for _ in range(2):
-            members.start("a")
-            eventually(lambda: federation.peers()[0].status == "active")
-            members.nodes["a"].terminate()
-            members.finish(30)
-            assert [(peer.status, peer.stake) for peer in federation.peers()] == [("left", 0)]
+        members.enrol(federation, owner, "a", key := Key.generate())
+        members.start("a")
+        eventually(lambda: federation.peers()[0].status == "active")
+        members.nodes["a"].terminate()
+        members.finish(30)
+    assert federation.leave(key) == federation.status().stake
 
 
 def test_a_fee_on_transfer_token_is_refused(tmp_path, chain):

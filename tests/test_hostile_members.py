@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from eth_utils import keccak
 
+from incentives.scores import Score
 from node.audit.auditor import AuditOptions, audit
 from node.chain.artifacts import CODEC
 from node.learning.training.learner import Learner
@@ -36,11 +37,10 @@ def test_nan_infinity_a_wrong_shape_and_a_wrong_hash_are_rejected_and_the_round_
 
     async def scenario():
         async with scripted(tmp_path, [1] * 4 + [1000] * 4, rounds=1, fetch_seconds=4) as script:
-            await script.call(3, "submit", 1, b"the hash of no manifest at all!!")
+            await script.submit({3: b"the hash of no manifest at all!!"})
             await run_until(script, make_peers(script, kinds), lambda: script.ledger.settled)
             (round_,) = script.ledger.attempts
-            assert [verdict.valid for verdict in round_.verdicts] == [False] * 4 + [True] * 4
-            assert round_.accepted == [4, 5, 6, 7]
+            assert round_.valid == round_.accepted == [4, 5, 6, 7]
             assert [payout.reward > 0 for payout in round_.payouts] == [False] * 4 + [True] * 4
             report = await audit(
                 script.indexer, script.blobs.store, AuditOptions(script.home.key())
@@ -82,13 +82,15 @@ def test_an_update_cannot_be_pulled_before_submission_closes(tmp_path):
             author, copier = make_peers(script, [Learner] * 2)
 
             async def copy():
+                await script.indexer.client.request("evm_increaseTime", 3300)
+                await script.indexer.client.request("evm_mine")
                 await script.indexer.until(lambda: len(script.ledger.round.manifests) == 2)
                 root = script.ledger.round.manifests[0]
                 found = {}
                 wish = (root, [root], lambda: [script.keys[0].address], found.__setitem__)
                 with pytest.raises(BlockMissingError):
                     await copier.overlay.fetch(*wish)
-                await script.call(2, "submit", 1, bytes(32))
+                await script.submit({2: bytes(32)})
                 await copier.overlay.fetch(*wish)
                 assert root.matches(found[0])
 
@@ -119,9 +121,11 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
             ledger, blobs = script.ledger, script.blobs
             first = await blobs.read_model(ledger.model)
             state = await blobs.read_state(ledger.model, first)
-            for member in range(5):
-                await script.call(member, "submit", 1, bytes([member]) * 32)
-            await script.score({validator: [None] * 5 for validator in range(5)})
+            updates = [blobs.seal_update(ledger, ledger.round, n, bytes(28)) for n in range(5)]
+            for blob in updates:
+                blobs.keep(blob)
+            await script.submit({member: blob.root.digest for member, blob in enumerate(updates)})
+            await script.score({validator: [Score(9, 9)] * 5 for validator in range(5)})
             wrecked = replace(first, tensors={k: v + 1000 for k, v in first.tensors.items()})
             record = blobs.seal_model(1, ledger.model, state._replace(model=wrecked))
             await script.attest(record.cid.digest, record.digest)

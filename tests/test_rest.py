@@ -39,16 +39,12 @@ def test_reputation_and_rewards_are_the_contracts_and_tokens_are_conserved(run_c
         view, peers = get("/v1/federation").json(), get("/v1/peers").json()
         federation, token = contracts(web3_at(chain), view["address"], view["token"])
         for peer in peers:
-            (_, reputation, _, _, rewards, debt), _ = federation.memberOf(peer["address"]).call()
+            (rewards, reputation, *_), *_ = federation.memberOf(peer["address"]).call()
             standing = get(f"/v1/peers/{peer['address'].lower()}/reputation").json()
             pay = get(f"/v1/peers/{peer['address']}/rewards").json()
             assert standing["points"] == reputation
             assert standing["reputation"] == peer["reputation"] == reputation / 10_000
-            assert (pay["rewards"], pay["debt"], peer["rewards"]) == (
-                str(rewards),
-                str(debt),
-                str(rewards),
-            )
+            assert pay["rewards"] == peer["rewards"] == str(rewards)
             assert sum(int(point["reward"]) for point in pay["history"]) == rewards > 0
 
         paid_in = 10 * int(view["round_reward"]) + len(peers) * int(view["stake"])
@@ -157,18 +153,18 @@ def test_pages_filters_and_the_block_behind_each_answer(served):
 def test_a_members_workings_add_up_to_what_the_contract_paid(served):
     for peer in served.get("/v1/peers").json():
         steps = served.get(f"/v1/peers/{peer['address']}/updates").json()
-        assert sum(int(step["reward"]) for step in steps) == int(peer["rewards"])
+        assert sum(int(step["reward"]) for step in steps) + int(peer["fees"]) == int(
+            peer["rewards"]
+        )
+        assert steps[-1]["contribution"] == peer["contribution"]
         for step in steps:
-            claim, cap, credit = (int(step[name]) for name in ("claim", "cap", "credit"))
-            assert credit == max(-cap, min(claim, cap if step["accepted"] else 0))
-            assert credit - int(step["debt_before"]) == int(step["reward"]) - int(step["debt"])
-            assert step["accepted"] == (step["reputation"] > step["bar"])
+            assert int(step["reward"]) == min(int(step["claim"]), int(step["cap"]))
+            assert step["accepted"] == (step["reputation_before"] > 0)
 
 
-def test_a_rounds_transactions_have_their_receipts_gas(served):
+def test_a_round_takes_two_transactions_which_have_their_receipts_gas(served):
     calls, eth = served.get("/v1/rounds/2/transactions").json(), web3_at(served.chain).eth
-    names = ["Submitted"] * 8 + ["Committed"] * 5 + ["Revealed"] * 5 + ["Attested"] * 5
-    assert [call["name"] for call in calls] == names
+    assert [call["name"] for call in calls] == ["Submitted", "Agreed"]
     assert calls[-1]["gas"] == eth.get_transaction_receipt(calls[-1]["transaction"]).gasUsed
     assert served.get("/v1/curve").json()["rounds"][1]["gas"] == sum(call["gas"] for call in calls)
 

@@ -75,11 +75,6 @@ def test_a_workers_peers_hold_a_model_once_but_each_must_have_its_blocks(tmp_pat
     asyncio.run(scenario())
 
 
-def test_more_members_than_can_be_judged_need_trainers(tmp_path):
-    refusal = cli("devnet", "--dir", tmp_path / "run", "--peers", 700, status=1).stderr
-    assert "at most 666 members a round; set trainers" in refusal
-
-
 def test_a_ray_cluster_that_is_not_there_is_named_at_once(tmp_path):
     options = ("--task", write_task(tmp_path / "task", TINY_TASK), "--dir", tmp_path / "run")
     refusal = cli(

@@ -30,12 +30,12 @@ def tally(selector, candidates, count, round_=2, times=2000):
     return [chosen[one.member] / times for one in candidates]
 
 
-declarations = st.builds(Declaration.decode, *[st.binary(min_size=4, max_size=4)] * 2)
+declarations = st.builds(Declaration.decode, st.binary(min_size=8, max_size=8))
 
 
 @given(st.floats(), st.floats())
 def test_any_declaration_encodes_to_finite_numbers(loss, seconds):
-    decoded = Declaration.decode(*Declaration(loss, seconds).encode())
+    decoded = Declaration.decode(Declaration(loss, seconds).encode())
     assert all(0 <= value < math.inf for value in decoded)
     assert not 1e-30 < loss < 1e30 or decoded.loss == pytest.approx(loss)
 
@@ -102,12 +102,9 @@ def test_inflated_declarations_win_turns_but_not_a_token(tmp_path):
         chosen = {"trainers": 2, "selector": "power-of-choice", "participation_floor": 0.5}
         async with scripted(folder, [1] * 4, rounds=5, committee=3, **chosen) as script:
             ledger, settings = script.ledger, script.blobs.charter.settings
-            script.salt = lambda member: bytes([member]) * 32
             while ledger.ending is None:
-                for member in sorted(ledger.due):
-                    loss = (1 + member) * (factor if member == 0 else 1)
-                    await script.call(member, "declare", *Declaration(loss, 1).encode())
-                    await script.call(member, "submit", ledger.attempt, bytes(32))
+                losses = {one: Declaration(1 + one if one else factor, 1) for one in ledger.due}
+                await script.submit(dict.fromkeys(ledger.due, bytes(32)), losses)
                 await script.score(
                     {validator: [Score(9000, 9000)] * 2 for validator in sorted(ledger.due)}
                 )

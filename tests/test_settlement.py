@@ -1,37 +1,86 @@
+"""The rule of pay: by hand, as properties, and the contract against the Python oracle."""
+
 import asyncio
 import random
 
 import pytest
+from eth_account import Account
+from eth_utils import keccak
 from hypothesis import given
 from hypothesis import strategies as st
 
 from incentives.appeal import is_outvoted
 from incentives.odds import capture_odds, majority_odds
-from incentives.scores import FULL, Refusal, Score, decode_marks, encode_scores
-from incentives.settlement import NEUTRAL, Payout, Standing, Verdict, median_scores, settle
+from incentives.scores import (
+    FULL,
+    Median,
+    Refusal,
+    Score,
+    decode_findings,
+    decode_marks,
+    encode_findings,
+    encode_scores,
+    findings_of,
+)
+from incentives.settlement import MAX_REPUTATION, NEUTRAL, PAR, Standing, settle
 from node.audit.arithmetic import check_balances, check_rounds
 from node.audit.report import Report
+from node.chain.messages import Domain
+from node.chain.records import Phase
+from node.identity.keys import Key, signer_of_hash
 from scripted import scripted
 
-scores = st.none() | st.builds(Score, st.integers(-FULL, FULL), st.integers(-FULL, FULL))
+points = st.integers(-FULL, FULL)
+marks = st.none() | st.sampled_from(Refusal) | st.builds(Score, points, points)
+medians = st.builds(Median, points, points, st.integers(0, 2 * FULL))
+findings = st.none() | st.sampled_from(Refusal) | medians
 standings = st.builds(
-    Standing, st.integers(1, 10**6), st.integers(0, 10_000), *[st.integers(0, 10**21)] * 2
+    Standing,
+    st.integers(1, 10**6),
+    st.integers(0, MAX_REPUTATION),
+    st.integers(-PAR, 2 * PAR),
+    st.integers(1, FULL),
 )
 
 
-def test_the_worked_payout_of_the_docs():
+def played(rounds, members):
+    """Each member's total pay, and the last payouts. `rounds` has each round's medians."""
+    before, pay = dict.fromkeys(range(members), Standing(1)), [0] * members
+    for found in rounds:
+        payouts = [one.payout for one in settle(dict(enumerate(found)), before, 10**6, False)]
+        before = {one.member: Standing(1, *one[2:5]) for one in payouts}
+        pay = [total + one.reward for total, one in zip(pay, payouts, strict=True)]
+    return pay, payouts
+
+
+def test_the_worked_round_of_the_docs():
     rows = [
-        (Standing(100, 5000, 0), Score(20_000, 19_000), True, Payout(0, 6250, 400, 0)),
-        (Standing(100, 5000, 25), Score(8000, 2362), True, Payout(1, 6250, 75, 0)),
-        (Standing(100, 5000, 0, 300), Score(-4000, 1000), True, Payout(2, 4237, 0, 100)),
-        (Standing(100, 5000, 0), Score(-8000, -9000), False, Payout(3, 3750, 0, 200)),
-        (Standing(100, 5000, 0), Score(0, 0), False, Payout(4, 5000, 0, 0)),
-        (Standing(100, 5000, 0), None, False, Payout(5, 3750, 0, 0)),
+        (Standing(100), Median(9000, 9000, 500), (True, 7500, 15_190, 5450, 400)),
+        (Standing(100), Median(6000, 5000, 500), (True, 7500, 11_717, 5450, 400)),
+        (Standing(100), Median(30, 30, 10), (True, 6394, 4851, 5450, 4)),
+        (Standing(100), Median(-3000, -3000, 500), (True, 0, 665, 5450, 0)),
+        (Standing(100, 0), Median(1000, 1000, 500), (False, 610, 4810, 5450, 0)),
+        (Standing(100), Refusal.STALE, (False, 2500, 10_000, 2621, 0)),
     ]
-    before, medians, accepted, expected = zip(*rows, strict=True)
-    workings = settle(dict(enumerate(medians)), dict(enumerate(before)), 1000, False)
-    assert [one.verdict.accepted for one in workings] == list(accepted)
-    assert [one.payout for one in workings] == list(expected)
+    before, found, expected = zip(*rows, strict=True)
+    workings = settle(dict(enumerate(found)), dict(enumerate(before)), 1000, False)
+    assert [one.payout[1:] for one in workings] == list(expected)
+
+
+def test_scores_that_cancel_out_for_ever_cost_nobody_its_place_or_its_pay():
+    """As after convergence, where each member's sign persists but validators disagree as much."""
+    early = [[Median(12_000, 12_000, 600)] * 3] * 3
+    late = [[Median(score, 0, 2000) for score in (1500, 20, -1500)]] * 200
+    pay, last = played(early + late, 3)
+    assert max(pay) < 1.02 * min(pay)
+    assert sum(pay) == pytest.approx(203 * 10**6, rel=1e-4)
+    assert {one.reputation for one in last} == {MAX_REPUTATION}
+
+
+def test_a_good_record_does_not_pay_for_updates_with_no_effect_or_shield_harm():
+    early, honest = [[Median(12_000, 12_000, 600)] * 3] * 5, [Median(600, 600, 900)] * 2
+    assert played([*early, [*honest, Median(10, 10, 20)]], 3)[1][2].reward < 0.05 * 10**6
+    assert not played([*early, *[[*honest, Median(-4000, -4000, 900)]] * 3], 3)[1][2].accepted
 
 
 @pytest.mark.parametrize(
@@ -44,47 +93,74 @@ def test_the_odds_of_capture_with_five_validators(members, hostile, majority, ca
 
 
 def test_a_validator_appeals_over_other_medians_or_validity_but_not_over_rounding():
-    verdicts = [Verdict(0, True, True, 9000, -5), Verdict(1, False, False, 0, 0)]
-    assert not is_outvoted([Score(9010, 7000), None], verdicts)
-    assert is_outvoted([Score(8000, -5), None], verdicts)
-    assert is_outvoted([Score(9000, -5), Score(0, 0)], verdicts)
-    assert is_outvoted([None, None], verdicts)
+    found = [Median(9000, -5, 0), Refusal.STALE]
+    assert not is_outvoted([Score(9010, 7000), Refusal.TWIN], found, has_shared=True)
+    assert is_outvoted([Score(8000, -5), Refusal.STALE], found, has_shared=True)
+    assert not is_outvoted([Score(-9000, -5), Refusal.STALE], found, has_shared=False)
+    for has_shared in (True, False):
+        assert is_outvoted([Score(9000, -5), Score(0, 0)], found, has_shared)
+        assert is_outvoted([None, Refusal.STALE], found, has_shared)
 
 
-def test_medians_skip_the_author_and_need_a_majority_of_validators():
-    sheets = {
-        0: [Score(900, 900), Score(5, 5)],
-        1: [Score(-3, 10), Score(5, 5)],
-        2: [Score(0, 21), None],
-    }
-    assert median_scores([0, 1], sheets, validators=5) == {0: Score(-1, 15), 1: None}
+@given(st.lists(points, min_size=2, max_size=8), st.data())
+def test_a_lying_minority_cannot_move_a_median_beyond_the_honest_scores(honest, data):
+    lies = data.draw(st.lists(points, max_size=len(honest) - 1))
+    sheets = [[Score(score, score)] for score in honest + lies]
+    (median,) = findings_of(sheets, 1, len(sheets))
+    assert min(honest) <= median.shared <= max(honest)
 
 
-@given(st.lists(scores | st.sampled_from(Refusal)))
-def test_a_sheet_decodes_to_what_was_encoded(sheet):
+def test_only_a_majority_makes_an_update_valid_or_refused():
+    score, stale = Score(5, 9), Refusal.STALE
+    sheets = [[score, stale, score], [score, stale, stale], [score, stale, None]]
+    assert findings_of(sheets, 3, validators=5) == [Median(5, 9, 4), stale, None]
+
+
+@given(st.lists(marks), st.lists(findings))
+def test_sheets_and_medians_decode_to_what_was_encoded(sheet, found):
     assert decode_marks(encode_scores(sheet)) == sheet
+    assert decode_findings(encode_findings(found)) == found
 
 
-@given(st.lists(st.tuples(scores, standings), max_size=12), st.integers(1, 10**21), st.booleans())
+@given(st.lists(st.tuples(findings, standings), max_size=12), st.integers(0, 10**21), st.booleans())
 def test_whatever_the_committee_says_its_damage_is_bounded(rows, reward, by_weight):
-    medians, before = ({n: row[side] for n, row in enumerate(rows)} for side in (0, 1))
-    workings = settle(medians, before, reward, by_weight)
-    total = sum(before[n].weight for n in medians if medians[n])
-    assert sum(one.payout.reward for one in workings) <= reward
-    for verdict, payout, *_ in workings:
+    found, before = ({n: row[side] for n, row in enumerate(rows)} for side in (0, 1))
+    payouts = [one.payout for one in settle(found, before, reward, by_weight)]
+    total = sum(before[n].weight for n in found if isinstance(found[n], Median))
+    assert sum(payout.reward for payout in payouts) <= reward
+    for payout in payouts:
         was = before[payout.member]
-        assert abs(payout.reputation - was.reputation) <= NEUTRAL // 2
-        assert max(payout.reward, payout.debt - was.debt) * total <= 2 * was.weight * reward
-        assert verdict.accepted or payout.reward == 0
+        assert abs(payout.reputation - was.reputation) <= NEUTRAL
+        assert -PAR <= payout.contribution <= 2 * PAR
+        assert payout.reward * total <= 2 * was.weight * reward
+        assert payout.accepted or payout.reward == 0
+        assert found[payout.member] is not None or payout[2:5] == was[1:]
 
 
-@pytest.mark.parametrize(("members", "committee"), [(3, 5), (7, 4), (18, 7)])
-def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, committee):
-    """The audit's replay is the oracle: random weights, scores, absences, withheld reveals
-    and an appeal."""
+def test_what_members_sign_is_eip_712():
+    key, address = Key.generate(), "0x" + "12" * 20
+    fields = {"attempt": "uint32", "updates": "bytes32", "outcome": "bytes32", "sheets": "bytes"}
+    signed = Account.sign_typed_data(
+        key.secret,
+        {"name": "fedledger", "version": "4", "chainId": 10, "verifyingContract": address},
+        {"Agreement": [{"name": name, "type": kind} for name, kind in fields.items()]},
+        dict(zip(fields, (7, b"u" * 32, b"o" * 32, b"sheets"), strict=True)),
+    )
+    message = Domain(10, address).agreement(7, b"u" * 32, b"o" * 32, keccak(b"sheets"))
+    assert message == signed.message_hash
+    assert signer_of_hash(message, key.sign_hash(message)) == key.address
+
+
+@pytest.mark.parametrize(
+    ("members", "settings"),
+    [(3, {}), (7, {"committee": 4}), (18, {"committee": 7, "trainers": 12})],
+)
+def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, settings):
+    """The audit's replay is the oracle: random weights and scores, with absences, a silent
+    validator, a void attempt, an appeal and a new seed."""
     rng = random.Random(members)
 
-    def score():
+    def mark():
         size = rng.choice([3, 3000, FULL])
         if rng.random() < 0.15:
             return rng.choice([None, *Refusal])
@@ -92,31 +168,42 @@ def test_the_contract_draws_and_settles_as_python_does(tmp_path, members, commit
 
     def sheets(ledger):
         return {
-            validator: [score() for _ in ledger.round.authors] for validator in sorted(ledger.due)
+            validator: [mark() for _ in ledger.round.authors] for validator in sorted(ledger.due)
         }
+
+    async def play(script):
+        ledger, model = script.ledger, (rng.randbytes(32), rng.randbytes(32))
+        number, is_first = ledger.round.number, ledger.round.voids == 0
+        absent = {max(ledger.due)} if number % 4 == 0 else set()
+        await script.submit({member: rng.randbytes(32) for member in sorted(ledger.due - absent)})
+        if ledger.phase is Phase.SUBMIT:
+            await script.time_out()
+        if number == 1 and is_first:
+            nothing = [None] * len(ledger.round.authors)
+            return await script.agree(dict.fromkeys(ledger.due, nothing), *model)
+        if number in (2, 3):
+            await script.score(sheets(ledger), silent=[max(ledger.due)] * (number == 2))
+        if number == 3 and not ledger.round.is_final:
+            await script.call(min(ledger.due), "appeal", ledger.attempt)
+        if number == 5 and is_first:
+            await script.admit(Key.generate())
+        if ledger.phase is Phase.ATTEST:
+            return await script.attest(*model)
+        return await script.agree(sheets(ledger), *model)
 
     async def scenario():
         weights = [rng.choice([1, 10**6, rng.randint(1, 10**6)]) for _ in range(members)]
-        async with scripted(tmp_path, weights, committee=committee, rounds=6) as script:
+        async with scripted(tmp_path, weights, rounds=7, **settings) as script:
             ledger = script.ledger
-            while not ledger.settled or ledger.ending is None:
-                absent = [max(ledger.due)] * (members > 3 and ledger.attempt % 3 == 0)
-                for member in ledger.due - {*absent}:
-                    await script.call(member, "submit", ledger.attempt, rng.randbytes(32))
-                if absent:
-                    await script.time_out()
-                silent = [max(ledger.due)] * (members > 3 and ledger.attempt == 2)
-                await script.score(sheets(ledger), silent)
-                if ledger.may_appeal and ledger.round.number == 4:
-                    await script.call(min(ledger.due), "appeal", ledger.attempt)
-                    await script.score(sheets(ledger))
-                await script.attest(rng.randbytes(32), rng.randbytes(32))
+            while ledger.ending is None:
+                await (script.make_seed() if ledger.phase is Phase.SEED else play(script))
             report = Report(chain_id=0, contract="", head_block=0, head_hash="")
             check_rounds(ledger, report)
             await check_balances(script.indexer, report)
             assert report.findings == []
-            assert report.checked["payouts"] >= 5 * members
-            assert any(round_.appeal_of for round_ in ledger.settled) == (members > committee)
-            assert any(member.rewards for member in ledger.members)
+            assert (len(ledger.settled), ledger.seedings, ledger.voids > 0) == (7, 2, True)
+            assert report.checked["payouts"] >= 15
+            assert any(round_.appeal_of for round_ in ledger.settled) == (members > 3)
+            assert await script.indexer.contract.read("budget") == ledger.budget < 7000 * 10**18
 
     asyncio.run(scenario())

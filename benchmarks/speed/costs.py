@@ -10,7 +10,7 @@ from measure import FASHION, devnet, heading, judged, row
 from node.storage.home import Home
 from node.storage.observations import Observations
 
-GAS_TARGETS = {10: None, 20: 80_000, 100: 55_000}
+GAS_TARGETS = {10: None, 20: 45_000, 100: 30_000}
 
 
 def run(scratch, seeds):

@@ -7,301 +7,331 @@ import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {IFederation} from "./IFederation.sol";
 import {Bitmap} from "./libraries/Bitmap.sol";
-import {Lottery} from "./libraries/Lottery.sol";
-import {Scores} from "./libraries/Scores.sol";
+import {Draw} from "./libraries/Draw.sol";
 import {Settlement} from "./libraries/Settlement.sol";
+import {Signatures} from "./libraries/Signatures.sol";
 
 /// @notice One training job: its members, its rounds and its budget.
-/// @dev The call that completes a phase also closes it, so its gas cannot be estimated beforehand.
+/// @dev Where all are present and agree, a round is `register` and `settle`. Otherwise validators
+/// `commit`, `reveal` and `attest` on the chain, where each can be held to a deadline.
+/// The call that completes a phase also closes it, so its gas cannot be estimated beforehand.
 contract Federation is IFederation {
     using Bitmap for uint256[4];
-    using Lottery for Lottery.Table;
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
 
-    uint16 private constant VERSION = 3;
+    uint16 private constant VERSION = 4;
     uint256 private constant MAX_WEIGHT = 1_000_000;
-    uint256 private constant MAX_SEATS = 15;
-    uint256 private constant JUDGING_WORK = 6000;
-    /// @dev Less, since sorting many seats' scores costs more than in proportion.
-    uint256 private constant APPEAL_WORK = 4400;
-    /// @dev One honest founder among them is enough to make the first seed unknown.
+    uint256 private constant MAX_COMMITTEE = 15;
+    uint256 private constant APPEAL_COMMITTEE = 31;
+    uint256 private constant MIN_TO_OUTVOTE = 3;
+    uint256 private constant SCORE_BYTES = 4;
     uint256 private constant SEEDERS = 32;
-    uint256 private constant MIN_TO_OUTVOTE = 4;
     uint256 private constant MISSES_TO_DORMANT = 2;
-    uint256 private constant MAX_NAME = 64;
-    uint256 private constant MAX_URL = 256;
+    uint256 private constant INVALID_TO_SUSPEND = 3;
+    uint256 private constant MAX_DOUBLINGS = 6;
+    uint256 private constant MAX_TOKENS = type(uint96).max / 4;
 
     address private immutable OWNER;
     IERC20 private immutable TOKEN;
-    bool private immutable ALWAYS_BY_WEIGHT;
-    uint16 private immutable TRAINERS;
-    bool private immutable STEERED;
 
-    Clock private _clock;
     Rules private _rules;
+    Clock private _clock;
     uint96 public budget;
-    /// @notice The SHA-256 of the current model's manifest, and of its plain tensors.
+    /// @notice The SHA-256 of the current model's manifest.
     bytes32 public model;
-    bytes32 public digest;
 
-    /// @dev Of fixed size, like `_committee`, which saves reading a length at each use.
-    Member[1024] private _members;
-    Profile[] private _profiles;
-    mapping(address account => uint16 idPlusOne) private _ids;
-    uint256[4] private _staked;
-    uint256[4] private _active;
-    Lottery.Table private _lottery;
-    bytes32 private _entropy;
-
-    uint256[4] private _due;
-    uint256[4] private _trainers;
-    uint16[31] private _committee;
-    /// @dev By seat: its commitment, later its attestation. Before round 1, by member.
-    mapping(uint256 => bytes32) private _pledges;
-    /// @dev The model and digest on which all seats so far agree, while one may still appeal.
-    bytes32[2] private _proposed;
-    /// @dev The slate that goes with them, and whether the last settled one left this round unpaid.
-    Slate private _slate;
+    uint16 private _admitted;
+    /// @dev Members with lower numbers were admitted before the seed was known, and can be drawn.
+    uint16 private _roster;
+    /// @dev Whether the last outcome left this round's trainers unpaid.
     bool private _unpaid;
-    Scores.Sheet[31] private _sheets;
-    uint256[256] private _outcomes;
+    bytes32 private _seed;
+    mapping(address account => uint16 idPlusOne) private _ids;
+    uint32[1024] private _weights;
+    Member[1024] private _members;
+    Standing[1024] private _standings;
+    Wallet[1024] private _wallets;
+    uint256[4] private _active;
+
+    Progress private _progress;
+    uint16[31] private _committee;
+    /// @dev Whom the phase asks to act, and who of them has not yet.
+    uint256[4] private _asked;
+    uint256[4] private _due;
+    uint256[4] private _named;
+    uint256[4] private _authors;
+    /// @dev A hash over the base model and each update, to which validators' signatures are bound.
+    bytes32 private _updatesHash;
+    mapping(uint16 member => bytes32) private _commitments;
+    mapping(uint16 member => bytes32) private _attestations;
     mapping(bytes32 proposal => uint256[4]) private _revertVotes;
 
-    /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
-    /// @param byWeight Accept every valid update, and pay by weight.
-    /// @param trainers How many members train in a round; 0 for all.
-    /// @param steered Each round's attesters name the next trainers, in place of a draw.
-    constructor(
-        IERC20 token,
-        bytes32 charter,
-        bytes32 model_,
-        bytes32 digest_,
-        Rules memory rules,
-        bool byWeight,
-        uint16 trainers,
-        bool steered
-    ) {
-        (ALWAYS_BY_WEIGHT, TRAINERS, STEERED) = (byWeight, trainers, steered);
-        uint256 longestRound = uint256(rules.submitSeconds) + rules.scoreSeconds
-            + rules.revealSeconds + rules.attestSeconds;
-        require(
-            rules.rounds != 0 && rules.minMembers >= 2
-                && rules.minMembers <= _memberLimit(rules.committee) && rules.committee >= 3
-                && rules.committee <= MAX_SEATS && rules.roundReward != 0
-                && rules.roundReward < rules.penalty && rules.penalty <= rules.stake
-                && uint256(rules.roundReward) * rules.rounds + uint256(rules.stake)
-                        * Bitmap.CAPACITY <= type(uint96).max / 2
-                && rules.idleSeconds > longestRound && (trainers != 0 || !steered),
-            BadRules()
-        );
-        (OWNER, TOKEN, _rules, model, digest) = (msg.sender, token, rules, model_, digest_);
-        _clock.lastProgress = _now();
-        _count();
-        emit Created(VERSION, msg.sender, address(token), charter, model_, digest_, rules);
-        _count();
-        emit Configured(byWeight, trainers);
-        if (steered) {
-            _count();
-            emit Steered();
-        }
+    modifier onlyOwner() {
+        _requireOwner();
+        _;
     }
 
-    // The owner
+    modifier running() {
+        _requireRunning();
+        _;
+    }
 
-    function fund(uint96 amount) external {
-        _requireOpenToOwner();
-        require(uint256(budget) + amount <= type(uint96).max / 2, BadRules());
+    /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
+    /// @param digest The SHA-256 of the model's plain tensors.
+    constructor(IERC20 token, bytes32 charter, bytes32 model_, bytes32 digest, Rules memory rules) {
+        _requireWithin("rounds", rules.rounds, 1, type(uint24).max / 2);
+        _requireWithin("minMembers", rules.minMembers, 2, Bitmap.CAPACITY);
+        _requireWithin("committee", rules.committee, 3, MAX_COMMITTEE);
+        _requireWithin("trainers", rules.trainers, rules.usesSelector ? 1 : 0, Bitmap.CAPACITY);
+        _requireWithin("roundReward", rules.roundReward, 1, MAX_TOKENS / rules.rounds);
+        _requireWithin("roundFees", rules.roundFees, 0, rules.roundReward);
+        _requireWithin("stake", rules.stake, 1, MAX_TOKENS / Bitmap.CAPACITY);
+        _requireWithin("penalty", rules.penalty, rules.roundReward + 1, rules.stake);
+        uint256 longest = uint256(rules.submitSeconds) + rules.scoreSeconds + rules.revealSeconds
+            + rules.attestSeconds;
+        _requireWithin("idleSeconds", rules.idleSeconds, longest + 1, type(uint32).max);
+
+        (OWNER, TOKEN, _rules, model) = (msg.sender, token, rules, model_);
+        _clock.lastProgress = _now();
+        emit Created(_next(), VERSION, msg.sender, address(token), charter, model_, digest, rules);
+    }
+
+    /* THE OWNER */
+
+    function fund(uint96 amount) external onlyOwner running {
+        _requireWithin("amount", amount, 0, MAX_TOKENS - budget);
         budget += amount;
-        _count();
-        emit Funded(amount);
+        emit Funded(_next(), amount);
         _pull(amount);
     }
 
-    /// @notice The weight is final, so that the owner has no lever on pay or on the draw.
-    function admit(address account, uint32 weight, string calldata name) external {
-        _requireOpenToOwner();
+    /// @notice The weight is final. After round 1, a new seed is made before the next round.
+    function admit(address account, uint32 weight, string calldata name)
+        external
+        onlyOwner
+        running
+    {
         require(_ids[account] == 0, AlreadyAdmitted(account));
-        uint256 limit = _memberLimit(_rules.committee);
-        require(_profiles.length < limit, TooManyMembers(limit));
-        require(weight != 0 && weight <= MAX_WEIGHT, BadWeight(weight, MAX_WEIGHT));
-        require(bytes(name).length <= MAX_NAME, TextTooLong(bytes(name).length, MAX_NAME));
-        uint16 id = _profiles.length.toUint16();
-        Member storage member = _members[id];
-        (member.weight, member.reputation) = (weight, Settlement.NEUTRAL);
-        Profile storage profile = _profiles.push();
-        (profile.account, profile.name) = (account, name);
-        _ids[account] = id + 1;
+        _requireWithin("members", _admitted + 1, 1, Bitmap.CAPACITY);
+        _requireWithin("weight", weight, 1, MAX_WEIGHT);
+        _requireWithin("name", bytes(name).length, 0, 64);
+
+        uint16 id = _admitted++;
+        (_ids[account], _weights[id], _members[id].account) = (id + 1, weight, account);
+        _standings[id] = Settlement.newcomer();
         if (_clock.phase == Phase.Setup) _clock.lastProgress = _now();
-        _count();
-        emit Admitted(id, account, weight, name);
+        emit Admitted(_next(), id, account, weight, name);
     }
 
-    // Members
+    /* MEMBERSHIP */
 
-    /// @notice Stakes and takes part from the next round on. The last founder starts round 1.
-    /// @param commitment A founder's share of the first seed: as for `commit`, with attempt 0
-    /// and no scores.
-    function join(string calldata url, bytes32 commitment) external {
+    /// @notice Stakes, and takes part from the next round on.
+    function join(string calldata url) external running {
         uint16 id = _idOf(msg.sender);
-        _requireNotEnded();
-        require(!_staked.has(id), WrongStatus(_members[id].status));
+        require(!_isStaked(id), WrongStatus(_members[id].status));
         require(budget >= _rules.roundReward, NotFunded(budget, _rules.roundReward));
-        _profiles[id].stake = _rules.stake;
-        _staked.put(id, true);
+
+        _wallets[id].stake = _rules.stake;
         _activate(id, url);
-        _count();
-        emit Joined(id, url);
-        if (_clock.phase == Phase.Setup) {
-            _pledges[id] = commitment;
-            if (_active.size() >= _rules.minMembers) {
-                _clock.lastProgress = _now();
-                _open(Phase.Seed, _rules.revealSeconds, Bitmap.lowest(_active, SEEDERS));
-            }
+        emit Joined(_next(), id, url);
+        if (_clock.phase == Phase.Setup && _activeSet().size() >= _rules.minMembers) {
+            (_clock.round, _clock.lastProgress) = (1, _now());
+            _openSeed();
         }
         _pull(_rules.stake);
     }
 
     /// @notice Ends dormancy, and sets the member's overlay address.
-    function reportBack(string calldata url) external {
+    function reportBack(string calldata url) external running {
         uint16 id = _idOf(msg.sender);
-        _requireNotEnded();
-        require(_staked.has(id), WrongStatus(_members[id].status));
-        uint96 stake = _profiles[id].stake;
+        require(_isStaked(id), WrongStatus(_members[id].status));
+        uint96 stake = _wallets[id].stake;
         require(stake >= _rules.penalty, Understaked(stake, _rules.penalty));
+
         _activate(id, url);
-        _count();
-        emit ReportedBack(id, url);
+        emit ReportedBack(_next(), id, url);
     }
 
-    /// @notice A member's own word on its loss and on the seconds it takes to train, as float32s.
-    /// The contract only records it, for selectors and aggregators to read.
-    function declare(bytes4 loss, bytes4 duration) external {
-        _requireNotEnded();
-        _count();
-        emit Declared(_idOf(msg.sender), loss, duration);
+    /// @notice Records a member's own word on its loss and speed, for selectors to read.
+    function declare(bytes8 declaration) external running {
+        emit Declared(_next(), _idOf(msg.sender), declaration);
     }
 
-    /// @notice Returns the stake. Only a commitment still to be revealed can hold it back.
+    /// @notice Returns the stake. Only a part of the seed that is still to be revealed holds it.
     function leaveFederation() external {
         uint16 id = _idOf(msg.sender);
-        require(_staked.has(id), WrongStatus(_members[id].status));
-        require(!_owesReveal(id), RevealDue(id));
-        if (_due.has(id)) {
-            _due.put(id, false);
-            --_clock.waiting;
-            if (_clock.phase == Phase.Submit) _trainers.put(id, false);
-        }
-        uint96 stake = _profiles[id].stake;
-        _profiles[id].stake = 0;
-        _staked.put(id, false);
-        _setStatus(id, Status.Left);
-        _count();
-        emit Left(id, stake);
+        require(_isStaked(id), WrongStatus(_members[id].status));
+        bool isDue = _due.has(id);
+        if (_clock.phase == Phase.Seed) require(isDue || !_asked.has(id), RevealDue(id));
+        if (_clock.phase == Phase.SeedReveal) require(!isDue, RevealDue(id));
+
+        uint96 stake = _wallets[id].stake;
+        (_wallets[id].stake, _members[id].status) = (0, Status.Left);
+        _active.remove(id);
+        _due.remove(id);
+        if (isDue) _asked.remove(id);
+        emit Left(_next(), id, stake);
         TOKEN.safeTransfer(msg.sender, stake);
     }
 
     function claim() external {
         uint16 id = _idOf(msg.sender);
-        uint96 amount = _members[id].rewards - _profiles[id].claimed;
-        _profiles[id].claimed += amount;
-        _count();
-        emit Claimed(id, amount);
+        uint96 amount = _standings[id].rewards - _wallets[id].claimed;
+        _wallets[id].claimed += amount;
+        emit Claimed(_next(), id, amount);
         TOKEN.safeTransfer(msg.sender, amount);
     }
 
-    /// @notice With a majority of staked members, replaces the current model by an earlier one.
+    /// @notice With a majority of active members, replaces the current model by an earlier one.
     /// @dev Votes lapse when a round settles. The audit checks that the target is an earlier model.
-    function voteRevert(bytes32 model_, bytes32 digest_) external {
+    function voteRevert(bytes32 model_, bytes32 digest) external {
         uint16 id = _idOf(msg.sender);
-        require(_staked.has(id), WrongStatus(_members[id].status));
-        require(
-            _clock.round != 0 && _clock.phase != Phase.Ended && model_ != model,
-            WrongPhase(_clock.phase, _clock.attempt)
-        );
-        bytes32 proposal = keccak256(abi.encode(_clock.round, model, model_, digest_));
-        uint256[4] storage votes = _revertVotes[proposal];
-        votes.put(id, true);
-        _count();
-        emit RevertVoted(id, model_, digest_);
-        uint256 backers = 0;
-        for (uint256 word = 0; word < 4; ++word) {
-            backers += Bitmap.count(votes[word] & _staked[word]);
+        Phase phase = _clock.phase;
+        require(_active.has(id), WrongStatus(_members[id].status));
+        require(Phase.Submit <= phase && phase <= Phase.Attest, WrongPhase(phase, _clock.attempt));
+        require(model_ != model, AlreadyTheModel(model));
+
+        bytes32 proposal = keccak256(abi.encode(_clock.round, model, model_, digest));
+        _revertVotes[proposal].add(id);
+        emit RevertVoted(_next(), id, model_, digest);
+        uint256[4] memory active = _activeSet();
+        if (2 * active.both(_revertVotes[proposal].below(_admitted)).size() > active.size()) {
+            delete _revertVotes[proposal];
+            model = model_;
+            emit Reverted(_next(), model_, digest);
+            _void();
         }
-        if (2 * backers <= _staked.size()) return;
-        delete _revertVotes[proposal];
-        (model, digest) = (model_, digest_);
-        _count();
-        emit Reverted(model_, digest_);
-        _void();
     }
 
-    // A round
+    /* THE SEED */
 
-    /// @param manifest The SHA-256 of the update's manifest.
-    function submit(uint32 attempt, bytes32 manifest) external {
-        uint16 id = _act(Phase.Submit, attempt);
-        ++_clock.updates;
-        emit Submitted(id, manifest);
-        if (_isComplete()) _close();
+    /// @param commitment keccak256(abi.encode(sender, salt)).
+    function commitSeed(bytes32 commitment) external {
+        uint16 id = _senderActs(Phase.Seed, _clock.attempt);
+        _commitments[id] = commitment;
+        emit SeedCommitted(_next(), id, commitment);
+        _closeIfComplete();
     }
 
-    /// @param updates How many updates were scored: a commitment that could never be revealed, as
-    /// after a reorg, is refused here and costs no stake.
-    /// @param commitment keccak256(abi.encode(attempt, sender, scores, salt)).
-    function commit(uint32 attempt, uint16 updates, bytes32 commitment) external {
-        uint16 id = _act(Phase.Score, attempt);
-        require(updates == _clock.updates, WrongScoreCount(updates, _clock.updates));
-        _pledges[_takeSeat(id)] = commitment;
-        emit Committed(id, commitment);
-        if (_isComplete()) _close();
+    function revealSeed(bytes32 salt) external {
+        uint16 id = _senderActs(Phase.SeedReveal, _clock.attempt);
+        require(_commitments[id] == keccak256(abi.encode(msg.sender, salt)), CommitmentMismatch(id));
+        _seed ^= keccak256(abi.encode(id, salt));
+        emit SeedRevealed(_next(), id, salt);
+        _closeIfComplete();
     }
 
-    /// @notice Opens a seat's commitment or, with attempt 0, a founder's.
-    function reveal(uint32 attempt, bytes calldata scores, bytes32 salt) external {
-        uint16 id = _act(attempt == 0 ? Phase.Seed : Phase.Reveal, attempt);
-        require(
-            scores.length == _clock.updates * Scores.BYTES_PER_UPDATE,
-            WrongScoreCount(scores.length / Scores.BYTES_PER_UPDATE, _clock.updates)
-        );
-        uint256 seat = attempt == 0 ? id : _takeSeat(id);
-        require(
-            _pledges[seat] == keccak256(abi.encode(attempt, msg.sender, scores, salt)),
-            CommitmentMismatch(id)
-        );
-        if (attempt != 0) Scores.store(_sheets[seat], scores);
-        _entropy ^= salt;
-        emit Revealed(id, scores, salt);
-        if (_isComplete()) _close();
+    /* A ROUND */
+
+    /// @notice Records updates. Those of members who are not due are passed over, so that no batch
+    /// can spoil another.
+    function register(uint32 attempt, Signed[] calldata updates) external {
+        _requireStage(Phase.Submit, attempt);
+        (bytes32 domain, bytes32 base, bytes32 all) = (Signatures.domain(), model, _updatesHash);
+        for (uint256 i = 0; i < updates.length; ++i) {
+            Signed calldata update = updates[i];
+            if (!_due.has(update.member)) continue;
+            _requireSigned(update, Signatures.update(domain, attempt, base, update));
+            _tickOff(update.member);
+            all = keccak256(abi.encode(all, update.member, update.hash, update.declaration));
+            emit Submitted(_next(), update.member, update.hash, update.declaration);
+        }
+        _updatesHash = all;
+        _closeIfComplete();
     }
 
-    /// @notice While an appeal is possible, every seat is heard, and any that differs appeals.
-    /// Otherwise the first majority settles the round.
-    function attest(uint32 attempt, bytes32 model_, bytes32 digest_) external {
-        require(!STEERED, WrongSlate());
-        _attest(attempt, model_, digest_, Slate({trainers: [uint256(0), 0, 0, 0], unpaid: false}));
+    /// @notice Settles the round on every validator's signature.
+    /// @param sheets The scores of each, in the committee's order. They are only recorded.
+    /// @param signatures Likewise, each as `r` and `vs` (EIP-2098).
+    function settle(
+        uint32 attempt,
+        Outcome calldata outcome,
+        bytes calldata sheets,
+        bytes32[2][] calldata signatures
+    ) external {
+        _requireStage(Phase.Score, attempt);
+        uint256 count = _progress.validators;
+        _requireWithin("signatures", signatures.length, count, count);
+        _requireLength(sheets, count * SCORE_BYTES);
+        bytes32 message = Signatures.agreement(attempt, _updatesHash, _checkedHash(outcome), sheets);
+        for (uint256 place = 0; place < count; ++place) {
+            _requireSigner(_committee[place], message, signatures[place][0], signatures[place][1]);
+        }
+        emit Agreed(_next(), sheets);
+        _settle(outcome);
     }
 
-    /// @notice As `attest`, under a selector. Seats must agree on the slate too.
-    function attestAndName(uint32 attempt, bytes32 model_, bytes32 digest_, Slate calldata slate)
-        external
-    {
-        require(STEERED && Bitmap.size(slate.trainers) <= TRAINERS, WrongSlate());
-        _attest(attempt, model_, digest_, slate);
+    /// @param commitments Each hash is keccak256(abi.encode(attempt, validator, scores, salt)).
+    function commit(uint32 attempt, Signed[] calldata commitments) external {
+        _requireStage(Phase.Score, attempt);
+        for (uint256 i = 0; i < commitments.length; ++i) {
+            Signed calldata signed = commitments[i];
+            if (!_due.has(signed.member)) continue;
+            _requireSigned(signed, Signatures.commitment(attempt, _updatesHash, signed.hash));
+            _tickOff(signed.member);
+            _commitments[signed.member] = signed.hash;
+            emit Committed(_next(), signed.member, signed.hash);
+        }
+        _closeIfComplete();
     }
 
-    /// @notice In place of attesting, has a larger committee score the same updates. Once a round.
+    function reveal(uint32 attempt, Sheet[] calldata sheets) external {
+        _requireStage(Phase.Reveal, attempt);
+        for (uint256 i = 0; i < sheets.length; ++i) {
+            (uint16 id, bytes calldata scores) = (sheets[i].member, sheets[i].scores);
+            if (!_due.has(id)) continue;
+            _requireLength(scores, SCORE_BYTES);
+            bytes memory opened = abi.encode(attempt, _members[id].account, scores, sheets[i].salt);
+            require(_commitments[id] == keccak256(opened), CommitmentMismatch(id));
+            _tickOff(id);
+            emit Revealed(_next(), id, scores, sheets[i].salt);
+        }
+        _closeIfComplete();
+    }
+
+    /// @notice Shows that a validator signed another commitment too, as it must to copy the scores
+    /// that others opened to it. It loses its fee.
+    function expose(uint32 attempt, Signed calldata other) external {
+        _requireStage(Phase.Attest, attempt);
+        uint16 id = other.member;
+        require(_asked.has(id) && _commitments[id] != other.hash, NoContradiction(id));
+        _requireSigned(other, Signatures.commitment(attempt, _updatesHash, other.hash));
+
+        uint256 place = 0;
+        while (_committee[place] != id) ++place;
+        _progress.exposed |= Bitmap.bit(place).toUint32();
+        emit Exposed(_next(), id);
+    }
+
+    /// @notice A final committee settles by majority. Any other must be unanimous, and attesting
+    /// another outcome than the earlier validators did is an appeal.
+    function attest(uint32 attempt, Outcome calldata outcome) external {
+        uint16 id = _senderActs(Phase.Attest, attempt);
+        bytes32 hash = _attestations[id] = _checkedHash(outcome);
+        emit Attested(_next(), id, outcome.model, outcome.digest, hash);
+
+        uint16[] memory attesters = _actedSet().list();
+        uint256 agreeing = 0;
+        for (uint256 i = 0; i < attesters.length; ++i) {
+            if (_attestations[attesters[i]] == hash) ++agreeing;
+        }
+        if (_isQuorum(agreeing)) _settle(outcome);
+        else if (!_progress.isFinal && agreeing < attesters.length) _appeal(id);
+        else _closeIfComplete();
+    }
+
+    /// @notice In place of attesting, has a larger committee score the same updates.
     function appeal(uint32 attempt) external {
-        uint16 id = _act(Phase.Attest, attempt);
-        require(_appealSeats() != 0, NoAppeal());
+        uint16 id = _senderActs(Phase.Attest, attempt);
+        require(!_progress.isFinal, NoAppeal(_progress.validators));
         _appeal(id);
     }
 
-    // Anyone
+    /* ANYONE */
 
     /// @notice Closes a phase that is complete or overdue, or ends an idle federation.
-    function advance() external {
-        _requireNotEnded();
+    function advance() external running {
         uint40 idleAt = _clock.lastProgress + _rules.idleSeconds;
         if (_now() > idleAt) return _end(Ending.Idle);
         require(_clock.phase != Phase.Setup, TooEarly(idleAt));
@@ -311,11 +341,10 @@ contract Federation is IFederation {
 
     /// @notice After the end, sends what is left of the budget to the owner.
     function refund() external {
-        require(_clock.phase == Phase.Ended, WrongPhase(_clock.phase, _clock.attempt));
+        _requireStage(Phase.Ended, _clock.attempt);
         uint96 amount = budget;
         budget = 0;
-        _count();
-        emit Refunded(amount);
+        emit Refunded(_next(), amount);
         TOKEN.safeTransfer(OWNER, amount);
     }
 
@@ -323,288 +352,280 @@ contract Federation is IFederation {
         return _clock;
     }
 
-    function committee() public view returns (uint16[] memory seated) {
-        seated = new uint16[](_clock.seats);
-        for (uint256 seat = 0; seat < seated.length; ++seat) {
-            seated[seat] = _committee[seat];
+    function updatesHash() external view returns (bytes32) {
+        return _updatesHash;
+    }
+
+    function committee() public view returns (uint16[] memory ids) {
+        ids = new uint16[](_progress.validators);
+        for (uint256 place = 0; place < ids.length; ++place) {
+            ids[place] = _committee[place];
         }
     }
 
-    function memberOf(address account) external view returns (Member memory, Profile memory) {
+    function memberOf(address account)
+        external
+        view
+        returns (Standing memory, Wallet memory, Member memory)
+    {
         uint16 id = _idOf(account);
-        return (_members[id], _profiles[id]);
+        return (_standings[id], _wallets[id], _members[id]);
     }
 
-    // Phases
+    /* OPENING PHASES */
 
     function _open(Phase phase, uint32 duration, uint256[4] memory due) private {
-        _due.assign(due, _profiles.length);
-        uint40 deadline = _now() + duration;
-        (_clock.phase, _clock.deadline, _clock.waiting) = (phase, deadline, due.size());
-        _clock.acted = 0;
-        _count();
-        emit PhaseOpened(phase, deadline, due);
+        _asked.assign(due, _admitted);
+        _due.assign(due, _admitted);
+        (_clock.phase, _clock.deadline) = (phase, _now() + duration);
+        emit PhaseOpened(_next(), phase, _clock.deadline, due);
     }
 
-    /// @dev Checks that the sender is due, ticks it off and counts the caller's event.
-    function _act(Phase phase, uint32 attempt) private returns (uint16 id) {
-        require(
-            _clock.phase == phase && _clock.attempt == attempt,
-            WrongPhase(_clock.phase, _clock.attempt)
-        );
-        id = _idOf(msg.sender);
-        require(_due.has(id), NotDue(id));
-        _due.put(id, false);
-        --_clock.waiting;
-        if (_members[id].misses != 0) _members[id].misses = 0;
-        _count();
+    function _openSeed() private {
+        _open(Phase.Seed, _rules.revealSeconds, Bitmap.from(_activeSet().list(), SEEDERS));
     }
 
-    /// @dev A round that cannot be held waits for its deadline, so that void rounds cannot spin.
+    function _openRound(uint32 voids) private {
+        delete _progress;
+        _progress.voids = voids;
+        if (_roster < _admitted) _openSeed();
+        else _openSubmission();
+    }
+
+    /// @dev After a void attempt, chance picks the trainers: the selector's may be to blame.
+    function _openSubmission() private {
+        _drawCommittee();
+        uint256[4] memory trainers = _active.below(_roster);
+        if (_rules.usesSelector && _clock.round > 1 && _progress.voids == 0) {
+            trainers = trainers.both(_named.below(_roster));
+        } else if (_rules.trainers != 0) {
+            bytes32 seed = keccak256(abi.encode(~_seed, _clock.round, _progress.voids));
+            trainers = Draw.trainers(trainers, _roster, seed, _rules.trainers);
+        }
+        _updatesHash = model;
+        _open(Phase.Submit, _rules.submitSeconds, trainers);
+    }
+
+    /// @param redraw Replace whoever is no longer eligible, or enlarge the committee for an appeal.
+    function _openScoring(bool redraw) private {
+        if (redraw) _drawCommittee();
+        if (_progress.validators < 2) return _void();
+        _open(Phase.Score, _rules.scoreSeconds, Bitmap.from(committee(), APPEAL_COMMITTEE));
+    }
+
+    /// @dev A void attempt enlarges the committee, as an appeal does. Only a second one changes
+    /// the sequence, so that hostile validators can neither redraw at will nor stall for ever.
+    function _drawCommittee() private {
+        uint32 voids = _progress.voids;
+        bool isLarge = _progress.appealed || voids != 0;
+        uint16[] memory eligible = _active.below(_roster).list();
+        uint256 largest = Math.min(eligible.length, APPEAL_COMMITTEE);
+        uint256 count = isLarge ? largest : Math.min(_rules.committee, largest);
+        bytes32 seed = keccak256(abi.encode(_seed, _clock.round, voids > 1 ? voids : 0));
+        (uint16[] memory first, uint256 unbarred) =
+            Draw.validators(eligible, _weights, _members, seed, _clock.round, count);
+        if (!isLarge && unbarred >= MIN_TO_OUTVOTE) count = unbarred;
+
+        for (uint256 place = 0; place < count; ++place) {
+            _committee[place] = first[place];
+        }
+        (_progress.validators, _progress.isFinal) = (count.toUint8(), count == largest);
+        _progress.exposed = 0;
+        emit Drawn(_next(), _clock.round, ++_clock.attempt, committee(), count == largest);
+    }
+
+    function _appeal(uint16 id) private {
+        (_progress.appealed, _progress.appellant) = (true, id);
+        emit Appealed(_next(), id);
+        _openScoring(true);
+    }
+
+    function _void() private {
+        emit Voided(_next());
+        _openRound(_progress.voids + 1);
+    }
+
+    function _end(Ending reason) private {
+        _clock.phase = Phase.Ended;
+        emit Ended(_next(), reason);
+    }
+
+    /* CLOSING PHASES */
+
+    /// @dev A phase that cannot lead anywhere waits for its deadline, so that nothing spins.
     function _isComplete() private view returns (bool) {
-        return _clock.waiting == 0
-            && (_clock.phase != Phase.Submit || (_clock.updates != 0 && _clock.seats >= 2));
+        if (!_due.below(_admitted).isEmpty()) return false;
+        if (_clock.phase == Phase.Submit && (_progress.validators < 2 || _progress.voids > 1)) {
+            return false;
+        }
+        return !_asked.below(_admitted).isEmpty();
+    }
+
+    function _closeIfComplete() private {
+        if (_isComplete()) _close();
     }
 
     function _close() private {
         Phase phase = _clock.phase;
-        if (_clock.waiting != 0) _markAbsentees(phase);
-        if (phase == Phase.Seed) {
-            _clock.round = 1;
-            _draw(false);
-        } else if (phase == Phase.Submit) {
-            _openScoring();
-        } else if (!_isMajority(Bitmap.count(_clock.acted))) {
-            _void();
-        } else if (phase == Phase.Attest) {
-            if (_appealSeats() == 0) _void();
-            else _settle(_proposed[0], _proposed[1]);
-        } else if (phase == Phase.Score) {
-            _open(Phase.Reveal, _rules.revealSeconds, _seated(_clock.acted, _staked));
-        } else {
-            _judge();
-            _open(Phase.Attest, _rules.attestSeconds, _seated(_clock.acted, _staked));
-        }
-    }
-
-    function _openScoring() private {
-        uint256[4] memory present = _seated(type(uint256).max, _active);
-        if (_clock.updates == 0 || _clock.seats < 2 || !_isMajority(present.size())) _void();
-        else _open(Phase.Score, _rules.scoreSeconds, present);
-    }
-
-    function _attest(uint32 attempt, bytes32 model_, bytes32 digest_, Slate memory slate) private {
-        uint16 id = _act(Phase.Attest, attempt);
-        bool isFirst = _clock.acted == 0;
-        uint256 seat = _takeSeat(id);
-        emit Attested(id, model_, digest_);
-        bytes32 named = STEERED ? _hash(slate) : bytes32(0);
-        if (_appealSeats() == 0) {
-            _pledges[seat] = keccak256(abi.encode(model_, digest_, named));
-            if (_isMajority(_agreeing(_pledges[seat]))) {
-                if (STEERED) _slate = slate;
-                return _settle(model_, digest_);
-            }
-        } else if (isFirst) {
-            _proposed = [model_, digest_];
-            if (STEERED) _slate = slate;
-        } else if (
-            _proposed[0] != model_ || _proposed[1] != digest_ || (STEERED && _hash(_slate) != named)
-        ) {
-            _count();
-            return _appeal(id);
-        }
-        if (_isComplete()) _close();
-    }
-
-    function _hash(Slate memory slate) private pure returns (bytes32) {
-        return keccak256(abi.encode(slate));
-    }
-
-    function _appeal(uint16 id) private {
-        emit Appealed(id);
-        _seat(_appealSeats());
-        _openScoring();
-    }
-
-    /// @return seats As many as can be judged in one transaction, or 0 if that is no more than sit.
-    /// @dev Only while the lottery is frozen, and so gives one answer from scoring to settling.
-    function _appealSeats() private view returns (uint256 seats) {
-        seats = Math.min(_lottery.size, Scores.MAX_SEATS);
-        seats = Math.min(seats, APPEAL_WORK / _clock.updates - 4);
-        if (seats <= _clock.seats) return 0;
-    }
-
-    function _markAbsentees(Phase phase) private {
-        uint16[] memory absent = _due.list();
+        uint256[4] memory acted = _actedSet();
+        uint16[] memory absent = _due.below(_admitted).list();
+        if (phase == Phase.SeedReveal) _slash(absent, acted.list());
         for (uint256 i = 0; i < absent.length; ++i) {
-            uint16 id = absent[i];
-            if (phase == Phase.Submit) _trainers.put(id, false);
-            if (phase == Phase.Seed || phase == Phase.Reveal) _slash(id);
-            Member storage member = _members[id];
-            if (member.status != Status.Active) continue;
-            if (++member.misses >= MISSES_TO_DORMANT || _profiles[id].stake < _rules.penalty) {
-                member.status = Status.Dormant;
-                _active.put(id, false);
-                _count();
-                emit WentDormant(id);
-            }
+            if (Phase.Score <= phase && phase <= Phase.Attest) _bar(absent[i]);
+            _noteMiss(absent[i]);
         }
-        _syncLotteryUnlessFrozen();
+
+        if (phase == Phase.Seed && acted.size() > absent.length) {
+            _roster = _admitted;
+            _open(Phase.SeedReveal, _rules.revealSeconds, acted);
+        } else if (phase == Phase.SeedReveal && !acted.isEmpty()) {
+            _openSubmission();
+        } else if (phase == Phase.Seed || phase == Phase.SeedReveal) {
+            _openSeed();
+        } else if (phase == Phase.Submit) {
+            _closeSubmission(acted);
+        } else {
+            _closeValidation(phase, acted);
+        }
     }
 
-    function _slash(uint16 id) private {
-        uint96 amount = Math.min(_rules.penalty, _profiles[id].stake).toUint96();
-        _profiles[id].stake -= amount;
-        budget += amount;
-        _count();
-        emit Slashed(id, amount);
+    function _closeSubmission(uint256[4] memory authors) private {
+        if (authors.isEmpty()) return _void();
+        _authors.assign(authors, _admitted);
+        _progress.updates = authors.size().toUint16();
+        uint256[4] memory gone = Bitmap.from(committee(), APPEAL_COMMITTEE).without(_activeSet());
+        _openScoring(_progress.validators < 2 || !gone.isEmpty());
     }
 
-    /// @dev The lottery was frozen before anyone committed to the salts that make this seed.
-    function _seat(uint256 seats) private {
-        uint32 attempt = ++_clock.attempt;
-        uint16[] memory drawn = _lottery.draw(_members, _profiles.length, _seed(attempt), seats);
-        for (uint256 seat = 0; seat < seats; ++seat) {
-            _committee[seat] = drawn[seat];
-        }
-        _clock.seats = seats.toUint8();
-        _count();
-        emit Drawn(_clock.round, attempt, drawn, _clock.byWeight);
+    /// @dev Attesting closes here only if no outcome has a quorum.
+    function _closeValidation(Phase phase, uint256[4] memory acted) private {
+        uint256[4] memory staying = acted.both(_activeSet());
+        if (phase == Phase.Attest && acted.size() == _progress.validators) _void();
+        else if (phase == Phase.Attest || !_isQuorum(staying.size())) _openScoring(true);
+        else if (phase == Phase.Score) _open(Phase.Reveal, _rules.revealSeconds, staying);
+        else _open(Phase.Attest, _rules.attestSeconds, staying);
     }
 
-    /// @param named Follow the slate. After a void attempt, chance decides: the slate may be to blame.
-    function _draw(bool named) private {
-        uint256 eligible = _lottery.size;
-        _clock.byWeight = ALWAYS_BY_WEIGHT || eligible < MIN_TO_OUTVOTE;
-        _clock.updates = 0;
-        _seat(Math.min(_rules.committee, eligible));
-        uint256[4] memory trainers = _active.load(_profiles.length);
-        if (TRAINERS != 0) {
-            // From the frozen list, so that nobody can join or leave to steer the choice.
-            uint256[4] memory chosen = named
-                ? _slate.trainers
-                : Lottery.sample(_lottery.listed, _seed(_clock.attempt), TRAINERS);
-            for (uint256 word = 0; word < 4; ++word) {
-                trainers[word] &= chosen[word];
-            }
+    /// @dev Those who kept their word share the penalty. With none, nobody could have gained.
+    function _slash(uint16[] memory withholders, uint16[] memory revealers) private {
+        if (withholders.length == 0 || revealers.length == 0) return;
+        uint96 each = 0;
+        for (uint256 i = 0; i < withholders.length; ++i) {
+            uint16 id = withholders[i];
+            uint256 part = Math.min(_rules.penalty, _wallets[id].stake) / revealers.length;
+            uint96 amount = (part * revealers.length).toUint96();
+            each += part.toUint96();
+            _wallets[id].stake -= amount;
+            _members[id].barredUntil = type(uint24).max;
+            emit Slashed(_next(), id, amount);
+            emit Barred(_next(), id, type(uint24).max);
         }
-        _trainers.assign(trainers, _profiles.length);
-        _open(Phase.Submit, _rules.submitSeconds, trainers);
-        _syncLotteryUnlessFrozen();
+        for (uint256 i = 0; i < revealers.length; ++i) {
+            _standings[revealers[i]].rewards += each;
+            emit Compensated(_next(), revealers[i], each);
+        }
     }
 
-    function _seed(uint32 attempt) private view returns (bytes32) {
-        return keccak256(abi.encode(_entropy, attempt));
+    /// @dev For the rest of this round, and twice as many rounds with each further lapse.
+    function _bar(uint16 id) private {
+        Member storage member = _members[id];
+        uint256 until = _clock.round + Bitmap.bit(member.lapses);
+        member.barredUntil = Math.max(until, member.barredUntil).toUint24();
+        if (member.lapses < MAX_DOUBLINGS) ++member.lapses;
+        emit Barred(_next(), id, member.barredUntil);
     }
 
-    function _judge() private {
-        uint16[] memory authors = Bitmap.list(_trainers.load(_profiles.length));
-        Verdict[] memory verdicts = Scores.medians(_sheets, committee(), _clock.acted, authors);
-        uint256[] memory outcomes = Settlement.judge(verdicts, _members, _clock.byWeight);
-        for (uint256 word = 0; word < outcomes.length; ++word) {
-            _outcomes[word] = outcomes[word];
-        }
-        for (uint256 i = 0; i < verdicts.length; ++i) {
-            // The committee has already waited for this author once, so one more miss is enough.
-            if (!verdicts[i].valid) _members[verdicts[i].member].misses |= 1;
-        }
-        _count();
-        emit Judged(verdicts);
+    function _noteMiss(uint16 id) private {
+        if (!_active.has(id)) return;
+        bool isUnderstaked = _wallets[id].stake < _rules.penalty;
+        if (++_members[id].misses >= MISSES_TO_DORMANT || isUnderstaked) _makeDormant(id, 0);
     }
 
-    function _settle(bytes32 model_, bytes32 digest_) private {
-        Payout[] memory payouts = new Payout[](_clock.updates);
-        (uint96 reward, uint96 left) = (STEERED && _unpaid ? 0 : _rules.roundReward, budget);
-        for (uint256 i = 0; i < payouts.length; ++i) {
-            Settlement.pay(_members, _outcomes[i >> 2] >> ((i & 3) << 6), reward, payouts[i]);
-            left -= payouts[i].reward;
+    /* SETTLEMENT */
+
+    /// @dev A round in which no update is accepted is void, and changes nobody's standing.
+    function _settle(Outcome calldata outcome) private {
+        uint16[] memory authors = _authors.below(_admitted).list();
+        Settlement.Terms memory terms = Settlement.Terms({
+            reward: _unpaid ? 0 : _rules.roundReward - _rules.roundFees,
+            byWeight: _rules.paysByWeight || _progress.validators < MIN_TO_OUTVOTE,
+            forfeiting: outcome.groundlessAppeal && _progress.appealed
+                ? _progress.appellant
+                : Bitmap.CAPACITY
+        });
+        (uint256[] memory payouts, uint96 paid) =
+            Settlement.settle(authors, outcome.medians, _weights, _standings, terms);
+        if (payouts.length == 0) return _void();
+
+        (uint96[] memory fees, uint96 feesPaid) = _payFees(outcome.unpaidValidators);
+        (model, _clock.lastProgress) = (outcome.model, _now());
+        budget -= paid + feesPaid;
+        if (_rules.usesSelector) {
+            _named.assign(outcome.nextTrainers, _admitted);
+            _unpaid = outcome.nextUnpaid;
         }
-        (model, digest, budget, _clock.lastProgress) = (model_, digest_, left, _now());
-        if (STEERED) {
-            _unpaid = _slate.unpaid;
-            _count();
-            emit Named(_slate.trainers, _unpaid);
+        emit Settled(_next(), outcome, payouts, fees, msg.sender);
+        for (uint256 i = 0; i < authors.length; ++i) {
+            uint256 invalid = _standings[authors[i]].invalid;
+            if (invalid >= INVALID_TO_SUSPEND) _suspend(authors[i], invalid);
         }
-        _count();
-        emit Settled(model_, digest_, payouts);
+
         if (_clock.round == _rules.rounds) return _end(Ending.RoundsDone);
-        if (left < _rules.roundReward) return _end(Ending.BudgetSpent);
+        if (budget < _rules.roundReward) return _end(Ending.BudgetSpent);
         ++_clock.round;
-        _draw(STEERED);
+        _openRound(0);
     }
 
-    function _void() private {
-        _count();
-        emit Voided();
-        _draw(false);
-    }
-
-    function _end(Ending reason) private {
-        delete _due;
-        (_clock.phase, _clock.waiting) = (Phase.Ended, 0);
-        _count();
-        emit Ended(reason);
-    }
-
-    // Seats
-
-    function _takeSeat(uint16 id) private returns (uint256 seat) {
-        while (_committee[seat] != id) ++seat;
-        _clock.acted |= Bitmap.bit(seat).toUint32();
-    }
-
-    /// @return set The members on the seats in `mask` who are also `among`.
-    function _seated(uint256 mask, uint256[4] storage among)
-        private
-        view
-        returns (uint256[4] memory set)
-    {
-        uint16[] memory seated = committee();
-        for (uint256 seat = 0; seat < seated.length; ++seat) {
-            uint16 id = seated[seat];
-            if ((mask >> seat) & 1 != 0 && among.has(id)) set[id >> 8] |= Bitmap.bit(id & 255);
+    /// @dev The validator who sends this transaction gets a second part, towards its gas.
+    function _payFees(uint256 unpaid) private returns (uint96[] memory fees, uint96 total) {
+        fees = new uint96[](_progress.validators);
+        uint96 part = _rules.roundFees / (_progress.validators + 1);
+        unpaid |= _progress.exposed;
+        for (uint256 place = 0; place < fees.length; ++place) {
+            if (unpaid & Bitmap.bit(place) != 0) continue;
+            uint16 id = _committee[place];
+            Member storage member = _members[id];
+            if (member.lapses != 0) --member.lapses;
+            fees[place] = member.account == msg.sender ? 2 * part : part;
+            _standings[id].rewards += fees[place];
+            total += fees[place];
         }
     }
 
-    function _agreeing(bytes32 attestation) private view returns (uint256 seats) {
-        uint256 acted = _clock.acted;
-        for (uint256 seat = 0; acted >> seat != 0; ++seat) {
-            if ((acted >> seat) & 1 != 0 && _pledges[seat] == attestation) ++seats;
-        }
+    /// @dev For twice as many attempts with each further invalid update.
+    function _suspend(uint16 id, uint256 invalid) private {
+        uint256 attempts = 2 * Bitmap.bit(Math.min(invalid - INVALID_TO_SUSPEND, MAX_DOUBLINGS));
+        _makeDormant(id, (_clock.attempt + attempts).toUint32());
     }
 
-    function _isMajority(uint256 seats) private view returns (bool) {
-        return 2 * seats > _clock.seats;
-    }
-
-    function _owesReveal(uint16 id) private view returns (bool) {
-        Phase phase = _clock.phase;
-        if (phase == Phase.Score) {
-            return _seated(_clock.acted, _staked)[id >> 8] & Bitmap.bit(id & 255) != 0;
-        }
-        return (phase == Phase.Seed || phase == Phase.Reveal) && _due.has(id);
-    }
-
-    // Bookkeeping
+    /* BOOKKEEPING */
 
     function _activate(uint16 id, string calldata url) private {
-        require(bytes(url).length <= MAX_URL, TextTooLong(bytes(url).length, MAX_URL));
-        _profiles[id].url = url;
-        _members[id].misses = 0;
-        _setStatus(id, Status.Active);
+        Member storage member = _members[id];
+        require(_clock.attempt >= member.suspendedUntil, Suspended(member.suspendedUntil));
+        _requireWithin("url", bytes(url).length, 0, 256);
+        (member.status, member.misses) = (Status.Active, 0);
+        _active.add(id);
     }
 
-    function _setStatus(uint16 id, Status status) private {
-        _members[id].status = status;
-        _active.put(id, status == Status.Active);
-        _syncLotteryUnlessFrozen();
+    function _makeDormant(uint16 id, uint32 suspendedUntil) private {
+        _members[id].suspendedUntil = suspendedUntil;
+        if (!_isStaked(id)) return;
+        _members[id].status = Status.Dormant;
+        _active.remove(id);
+        emit WentDormant(_next(), id, suspendedUntil);
     }
 
-    function _syncLotteryUnlessFrozen() private {
-        if (_clock.phase == Phase.Setup || _clock.phase == Phase.Submit) {
-            _lottery.sync(_active, _members, _profiles.length);
-        }
+    function _senderActs(Phase phase, uint32 attempt) private returns (uint16 id) {
+        _requireStage(phase, attempt);
+        id = _idOf(msg.sender);
+        require(_due.has(id), NotDue(id));
+        _tickOff(id);
+    }
+
+    function _tickOff(uint16 id) private {
+        _due.remove(id);
+        if (_members[id].misses != 0) _members[id].misses = 0;
     }
 
     function _pull(uint96 amount) private {
@@ -614,11 +635,29 @@ contract Federation is IFederation {
         require(received == amount, TokenTakesFees(amount, received));
     }
 
-    /// @dev Judging an update costs up to 2,500 gas times (seats + 4), and judging them all must
-    /// fit in one transaction of 2**24.
-    function _memberLimit(uint256 seats) private view returns (uint256) {
-        uint256 updates = JUDGING_WORK / (seats + 4);
-        return TRAINERS != 0 && TRAINERS <= updates ? Bitmap.CAPACITY : updates;
+    /// @return The number of the event that is being emitted.
+    function _next() private returns (uint32) {
+        unchecked {
+            return ++_clock.events;
+        }
+    }
+
+    /* CHECKS AND VIEWS */
+
+    function _activeSet() private view returns (uint256[4] memory) {
+        return _active.below(_admitted);
+    }
+
+    function _actedSet() private view returns (uint256[4] memory) {
+        return _asked.below(_admitted).without(_due.below(_admitted));
+    }
+
+    function _isQuorum(uint256 count) private view returns (bool) {
+        return _progress.isFinal ? 2 * count > _progress.validators : count == _progress.validators;
+    }
+
+    function _isStaked(uint16 id) private view returns (bool) {
+        return _members[id].status == Status.Active || _members[id].status == Status.Dormant;
     }
 
     function _idOf(address account) private view returns (uint16) {
@@ -626,20 +665,45 @@ contract Federation is IFederation {
         return _ids[account] - 1;
     }
 
-    function _requireOpenToOwner() private view {
-        require(msg.sender == OWNER, NotOwner(msg.sender));
-        _requireNotEnded();
+    function _checkedHash(Outcome calldata outcome) private view returns (bytes32) {
+        _requireLength(outcome.medians, Settlement.MEDIAN_BYTES);
+        _requireWithin("nextTrainers", Bitmap.size(outcome.nextTrainers), 0, _rules.trainers);
+        return keccak256(abi.encode(outcome));
     }
 
-    function _requireNotEnded() private view {
+    function _requireLength(bytes calldata scores, uint256 bytesPerUpdate) private view {
+        uint256 length = bytesPerUpdate * _progress.updates;
+        _requireWithin("scores", scores.length, length, length);
+    }
+
+    function _requireSigned(Signed calldata signed, bytes32 message) private view {
+        _requireSigner(signed.member, message, signed.r, signed.vs);
+    }
+
+    function _requireSigner(uint16 id, bytes32 message, bytes32 r, bytes32 vs) private view {
+        require(Signatures.isBy(_members[id].account, message, r, vs), WrongSignature(id));
+    }
+
+    function _requireStage(Phase phase, uint32 attempt) private view {
+        require(
+            _clock.phase == phase && _clock.attempt == attempt,
+            WrongPhase(_clock.phase, _clock.attempt)
+        );
+    }
+
+    function _requireOwner() private view {
+        require(msg.sender == OWNER, NotOwner(msg.sender));
+    }
+
+    function _requireRunning() private view {
         require(_clock.phase != Phase.Ended, WrongPhase(Phase.Ended, _clock.attempt));
     }
 
-    /// @dev Goes with every event.
-    function _count() private {
-        unchecked {
-            ++_clock.events;
-        }
+    function _requireWithin(string memory name, uint256 value, uint256 least, uint256 most)
+        private
+        pure
+    {
+        require(least <= value && value <= most, OutOfRange(name, value, least, most));
     }
 
     function _now() private view returns (uint40) {

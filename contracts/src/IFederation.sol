@@ -2,12 +2,17 @@
 pragma solidity ^0.8.28;
 
 /// @notice The types, events and errors of a federation.
-/// @dev Safety assumes that one seat of each committee is honest, as is a majority of the larger
-/// committee to which it can appeal, and that the token neither rebases nor charges fees. A
-/// captured round decides one model, at most one round's reward, a quarter of the range of
-/// reputation and, under a selector, who trains next.
-/// Liveness assumes that a majority of seats acts before each deadline, and that someone calls
-/// `advance` when a deadline has passed. Getting tokens out assumes only the latter.
+/// @dev Safety assumes that:
+/// - one of the members who make the seed is honest;
+/// - one validator of each committee is honest, as is a majority of the larger committee to which
+///   it can appeal;
+/// - the token neither rebases nor charges fees.
+/// A captured round decides one model, one round's reward, one bounded change of each author's
+/// standing and, under a selector, who trains next. It takes no stake and bars no validator.
+///
+/// Liveness assumes that:
+/// - an honest member can get a transaction mined before a deadline;
+/// - someone calls `advance` when a deadline has passed. Getting tokens out assumes only this.
 interface IFederation {
     enum Phase {
         Setup,
@@ -16,7 +21,8 @@ interface IFederation {
         Score,
         Reveal,
         Attest,
-        Ended
+        Ended,
+        SeedReveal // Follows Seed. It is last so that the others keep their numbers.
     }
 
     enum Status {
@@ -36,7 +42,11 @@ interface IFederation {
         uint24 rounds;
         uint16 minMembers;
         uint8 committee;
+        uint16 trainers; // How many train in a round; 0 for all.
+        bool usesSelector; // Each round's outcome names the next trainers, in place of a draw.
+        bool paysByWeight; // Every valid update is accepted, and scores do not count.
         uint96 roundReward;
+        uint96 roundFees; // The validators' part of the round's reward.
         uint96 stake;
         uint96 penalty;
         uint32 submitSeconds;
@@ -46,61 +56,81 @@ interface IFederation {
         uint32 idleSeconds;
     }
 
-    /// @dev One word, which every call reads.
     struct Clock {
         Phase phase;
         uint24 round;
-        uint32 attempt; // Counts draws: a void or appealed round goes on under the next number.
+        uint32 attempt; // Counts committees. A round can need several.
         uint40 deadline;
         uint40 lastProgress;
         uint32 events; // Lets a reader of the logs see that it has them all.
-        uint16 waiting;
+    }
+
+    /// @dev What holds for the current round only.
+    struct Progress {
         uint16 updates;
-        uint32 acted; // A bit for each seat that has acted in this phase.
-        uint8 seats;
-        bool byWeight; // By choice, or with too few members to outvote one: pay follows weight.
+        uint8 validators;
+        bool isFinal; // No larger committee can be had, so a majority decides.
+        bool appealed;
+        uint16 appellant;
+        uint32 exposed; // A bit for each validator who signed two commitments.
+        uint32 voids;
     }
 
-    /// @dev One word: all that a round reads or writes of a member.
+    /// @dev Whether a member takes part, in one word.
     struct Member {
-        uint32 weight;
-        uint16 reputation;
+        address account;
         Status status;
-        uint8 misses;
-        uint96 rewards;
-        uint96 debt;
+        uint8 misses; // Deadlines missed in a row.
+        uint8 lapses; // Deadlines missed as a validator, less the fees earned since.
+        uint24 barredUntil; // The first round in which it is drawn as a validator again.
+        uint32 suspendedUntil; // The first attempt in which it can report back.
     }
 
-    struct Profile {
-        address account;
+    /// @dev What its updates have earned, in one word.
+    struct Standing {
+        uint96 rewards;
+        uint16 reputation;
+        int16 contribution; // Its Shapley values so far, against an average member's.
+        uint16 evidence; // How much the rounds behind that figure tell.
+        uint32 invalid; // Updates in a row that were missing or refused.
+    }
+
+    struct Wallet {
         uint96 stake;
         uint96 claimed;
-        string name;
-        string url;
     }
 
-    struct Verdict {
+    /// @dev A member's word, which anyone may bring to the chain.
+    struct Signed {
         uint16 member;
-        bool valid; // A majority of seats got the update and did not refuse it.
-        bool accepted;
-        int16 shared;
-        int16 holdout;
+        bytes32 hash; // Of an update's manifest, or a commitment to scores.
+        bytes8 declaration; // With an update: its author's loss and seconds, as float32s, or 0.
+        bytes32 r;
+        bytes32 vs;
     }
 
-    struct Payout {
+    /// @dev Four bytes an update, in the order of member numbers: the shared score and the hold-out
+    /// score, each a big-endian int16. The lowest value in either is no score.
+    struct Sheet {
         uint16 member;
-        uint16 reputation;
-        uint96 reward;
-        uint96 debt;
+        bytes scores;
+        bytes32 salt;
     }
 
-    /// @dev The seats' choice for the next round, where a selector steers it.
-    struct Slate {
-        uint256[4] trainers;
-        bool unpaid; // The choice rests on members' own word, so no tokens may follow from it.
+    /// @dev What validators agree on. It follows from their sheets and the updates.
+    struct Outcome {
+        bytes32 model;
+        bytes32 digest;
+        bytes medians; // As a sheet, with two more bytes an update for the validators' spread.
+        uint32 unpaidValidators; // A bit for each place in the committee.
+        bool groundlessAppeal;
+        uint256[4] nextTrainers; // Under a selector.
+        bool nextUnpaid; // That choice rests on members' own word, so it must earn them nothing.
     }
 
+    // Each event starts with its number.
     event Created(
+        uint32 number,
         uint16 version,
         address owner,
         address token,
@@ -109,50 +139,53 @@ interface IFederation {
         bytes32 digest,
         Rules rules
     );
-    event Configured(bool byWeight, uint16 trainers);
-    event Steered();
-    event Funded(uint96 amount);
-    event Admitted(uint16 member, address account, uint32 weight, string name);
-    event Joined(uint16 member, string url);
-    event ReportedBack(uint16 member, string url);
-    event WentDormant(uint16 member);
-    event Left(uint16 member, uint96 stake);
-    event Slashed(uint16 member, uint96 amount);
-    event Claimed(uint16 member, uint96 amount);
-    event Drawn(uint24 round, uint32 attempt, uint16[] committee, bool byWeight);
-    event PhaseOpened(Phase phase, uint40 deadline, uint256[4] due);
-    event Declared(uint16 member, bytes4 loss, bytes4 duration);
-    event Submitted(uint16 member, bytes32 manifest);
-    event Committed(uint16 member, bytes32 commitment);
-    event Revealed(uint16 member, bytes scores, bytes32 salt);
-    event Judged(Verdict[] verdicts);
-    event Attested(uint16 member, bytes32 model, bytes32 digest);
-    event Appealed(uint16 member);
-    event Named(uint256[4] trainers, bool unpaid);
-    event Settled(bytes32 model, bytes32 digest, Payout[] payouts);
-    event Voided();
-    event RevertVoted(uint16 member, bytes32 model, bytes32 digest);
-    event Reverted(bytes32 model, bytes32 digest);
-    event Ended(Ending reason);
-    event Refunded(uint96 amount);
+    event Funded(uint32 number, uint96 amount);
+    event Admitted(uint32 number, uint16 member, address account, uint32 weight, string name);
+    event Joined(uint32 number, uint16 member, string url);
+    event ReportedBack(uint32 number, uint16 member, string url);
+    event WentDormant(uint32 number, uint16 member, uint32 suspendedUntil);
+    event Barred(uint32 number, uint16 member, uint24 until);
+    event Left(uint32 number, uint16 member, uint96 stake);
+    event Slashed(uint32 number, uint16 member, uint96 amount);
+    event Compensated(uint32 number, uint16 member, uint96 amount);
+    event Claimed(uint32 number, uint16 member, uint96 amount);
+    event Declared(uint32 number, uint16 member, bytes8 declaration);
+    event SeedCommitted(uint32 number, uint16 member, bytes32 commitment);
+    event SeedRevealed(uint32 number, uint16 member, bytes32 salt);
+    event Drawn(uint32 number, uint24 round, uint32 attempt, uint16[] committee, bool isFinal);
+    event PhaseOpened(uint32 number, Phase phase, uint40 deadline, uint256[4] due);
+    event Submitted(uint32 number, uint16 member, bytes32 manifest, bytes8 declaration);
+    event Committed(uint32 number, uint16 member, bytes32 commitment);
+    event Revealed(uint32 number, uint16 member, bytes scores, bytes32 salt);
+    event Exposed(uint32 number, uint16 member);
+    event Attested(uint32 number, uint16 member, bytes32 model, bytes32 digest, bytes32 outcome);
+    event Agreed(uint32 number, bytes sheets);
+    event Appealed(uint32 number, uint16 member);
+    /// @param payouts One word for each author, packed from the right: its reward in 96 bits, then
+    /// its evidence, contribution, reputation and number in 16 bits each.
+    event Settled(uint32 number, Outcome outcome, uint256[] payouts, uint96[] fees, address sender);
+    event Voided(uint32 number);
+    event RevertVoted(uint32 number, uint16 member, bytes32 model, bytes32 digest);
+    event Reverted(uint32 number, bytes32 model, bytes32 digest);
+    event Ended(uint32 number, Ending reason);
+    event Refunded(uint32 number, uint96 amount);
 
-    error BadRules();
+    error OutOfRange(string name, uint256 value, uint256 least, uint256 most);
     error NotOwner(address caller);
     error NotAdmitted(address account);
     error AlreadyAdmitted(address account);
-    error TooManyMembers(uint256 limit);
-    error BadWeight(uint32 weight, uint256 limit);
-    error TextTooLong(uint256 length, uint256 limit);
     error WrongStatus(Status status);
     error WrongPhase(Phase phase, uint32 attempt);
     error NotFunded(uint96 budget, uint96 needed);
     error Understaked(uint96 stake, uint96 needed);
+    error Suspended(uint32 untilAttempt);
     error TokenTakesFees(uint256 sent, uint256 received);
     error NotDue(uint16 member);
     error RevealDue(uint16 member);
-    error WrongScoreCount(uint256 given, uint256 updates);
+    error WrongSignature(uint16 member);
     error CommitmentMismatch(uint16 member);
-    error NoAppeal();
-    error WrongSlate();
+    error NoContradiction(uint16 member);
+    error NoAppeal(uint8 validators);
+    error AlreadyTheModel(bytes32 model);
     error TooEarly(uint40 deadline);
 }

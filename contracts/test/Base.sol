@@ -9,122 +9,190 @@ import {IFederation} from "../src/IFederation.sol";
 interface Vm {
     function prank(address sender) external;
     function warp(uint256 timestamp) external;
+    function chainId(uint256 id) external;
+    function addr(uint256 key) external pure returns (address);
+    function signCompact(uint256 key, bytes32 digest) external pure returns (bytes32, bytes32);
     function expectPartialRevert(bytes4 selector) external;
+    function expectRevert(bytes calldata data) external;
     function assertEq(uint256 left, uint256 right) external pure;
     function assertEq(bytes32 left, bytes32 right) external pure;
     function assertLe(uint256 left, uint256 right) external pure;
     function assertTrue(bool condition) external pure;
+    function deployCode(string calldata name, bytes calldata arguments) external returns (address);
     function cool(address target) external;
 }
 
-/// @dev Plays a federation's members. Member `i` is the account `who(i)`, with weight 100.
+/// @dev Plays a federation's members. Member `i` has the key `i + 1` and the weight 100.
 abstract contract Base is IFederation {
+    event log_named_uint(string key, uint256 value);
+
     Vm internal constant VM = Vm(0x7109709ECfa91a80626fF3989D68f67F5b1DD12D);
-    uint96 internal constant REWARD = 1e9;
+    uint96 internal constant TRAINING = 1e9;
+    uint96 internal constant FEES = 6e7;
+    uint96 internal constant REWARD = TRAINING + FEES;
     uint96 internal constant PENALTY = 1.5e9;
     uint96 internal constant STAKE = 3e9;
-    uint96 internal constant BUDGET = 5 * REWARD;
     uint256 internal constant SUPPLY = 1e15;
     bytes32 internal constant FIRST = "first model";
     int16 internal constant MISSING = type(int16).min;
 
-    bool internal byWeight;
-    uint16 internal trainers;
-    bool internal steered;
+    Rules internal rules =
+        Rules(5, 2, 5, 0, false, false, REWARD, FEES, STAKE, PENALTY, 100, 100, 100, 100, 10_000);
     FedToken internal token;
     Federation internal federation;
+    address[] private accounts;
 
-    function defaults(uint16 founders) internal pure returns (Rules memory) {
-        return Rules(5, founders, 5, REWARD, STAKE, PENALTY, 100, 100, 100, 100, 10_000);
+    /// @dev From the artifact: with `new`, each test contract would compile the federation again.
+    function create(address token_) internal returns (Federation) {
+        bytes memory arguments = abi.encode(token_, bytes32("charter"), FIRST, FIRST, rules);
+        return Federation(VM.deployCode("Federation.sol:Federation", arguments));
     }
 
-    function deploy(Rules memory rules) internal {
+    function deploy() internal {
         token = new FedToken(SUPPLY);
-        federation = new Federation(
-            token, "charter", FIRST, "first digest", rules, byWeight, trainers, steered
-        );
-        token.approve(address(federation), BUDGET);
-        federation.fund(BUDGET);
+        federation = create(address(token));
+        token.approve(address(federation), type(uint256).max);
+        federation.fund(rules.rounds * REWARD);
     }
 
-    function start(uint16 members) internal {
-        deploy(defaults(members));
-        found(members);
-    }
-
+    /// @dev Up to the seed's commitments.
     function found(uint16 members) internal {
+        rules.minMembers = members;
+        deploy();
         for (uint256 i = 0; i < members; ++i) {
             admit(i);
-            join(i);
+            as_(i).join("");
         }
-        for (uint256 i = 0; i < members && i < 32; ++i) {
-            as_(i).reveal(0, "", salt(i, 0));
+    }
+
+    /// @dev Up to round 1's submissions.
+    function start(uint16 members) internal {
+        found(members);
+        makeSeed(members < 32 ? members : 32);
+    }
+
+    function makeSeed(uint256 seeders) internal {
+        commitSeeds(seeders);
+        for (uint256 i = 0; i < seeders; ++i) {
+            as_(i).revealSeed(salt(i));
+        }
+    }
+
+    function commitSeeds(uint256 seeders) internal {
+        for (uint256 i = 0; i < seeders; ++i) {
+            as_(i).commitSeed(keccak256(abi.encode(who(i), salt(i))));
         }
     }
 
     function admit(uint256 i) internal {
-        federation.admit(who(i), 100, "a member");
+        while (accounts.length <= i) accounts.push(VM.addr(accounts.length + 1));
+        federation.admit(who(i), weightOf(i), "a member");
         VM.assertTrue(token.transfer(who(i), STAKE));
         VM.prank(who(i));
         token.approve(address(federation), type(uint256).max);
     }
 
-    function join(uint256 i) internal {
-        as_(i).join("", keccak256(abi.encode(uint32(0), who(i), "", salt(i, 0))));
+    function weightOf(uint256) internal view virtual returns (uint32) {
+        return 100;
     }
 
-    function submitAll(uint256 members) internal {
-        uint32 now_ = attempt();
-        for (uint256 i = 0; i < members; ++i) {
-            as_(i).submit(now_, bytes32(i + 1));
+    function signed(uint256 i, bytes32 hash, bytes memory fields)
+        internal
+        view
+        returns (Signed memory)
+    {
+        bytes32 kind = keccak256(
+            "EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)"
+        );
+        bytes32 domain = keccak256(
+            abi.encode(kind, keccak256("fedledger"), keccak256("4"), block.chainid, federation)
+        );
+        (bytes32 r, bytes32 vs) = VM.signCompact(
+            i + 1, keccak256(abi.encodePacked("\x19\x01", domain, keccak256(fields)))
+        );
+        return Signed(uint16(i), hash, 0, r, vs);
+    }
+
+    /// @dev Of the members from `first` up to, but without, `end`.
+    function updates(uint256 first, uint256 end) internal view returns (Signed[] memory all) {
+        bytes32 kind =
+            keccak256("Update(uint32 attempt,bytes32 base,bytes32 manifest,bytes8 declaration)");
+        (uint32 now_, bytes32 base) = (attempt(), federation.model());
+        all = new Signed[](end - first);
+        for (uint256 i = first; i < end; ++i) {
+            all[i - first] = signed(i, salt(i), abi.encode(kind, now_, base, salt(i), 0));
         }
     }
 
-    function commit(uint256 i, bytes memory scores) internal {
-        Clock memory clock = federation.clock();
-        bytes32 pledge =
-            keccak256(abi.encode(clock.attempt, who(i), scores, salt(i, clock.attempt)));
-        as_(i).commit(clock.attempt, clock.updates, pledge);
+    function register(uint256 members) internal {
+        federation.register(attempt(), updates(0, members));
     }
 
-    function reveal(uint256 i, bytes memory scores) internal {
-        uint32 now_ = attempt();
-        as_(i).reveal(now_, scores, salt(i, now_));
+    function commitment(uint256 i, bytes memory scores)
+        internal
+        view
+        returns (Signed[] memory one)
+    {
+        bytes32 kind = keccak256("Commitment(uint32 attempt,bytes32 updates,bytes32 commitment)");
+        bytes32 hash = keccak256(abi.encode(attempt(), who(i), scores, salt(i)));
+        one = new Signed[](1);
+        one[0] = signed(i, hash, abi.encode(kind, attempt(), federation.updatesHash(), hash));
     }
 
-    function attest(uint256 i, bytes32 model) internal {
-        uint32 now_ = attempt();
-        if (!steered) return as_(i).attest(now_, model, ~model);
-        uint256 word = 2 ** (trainers / 4) - 1;
-        as_(i).attestAndName(now_, model, ~model, Slate([word, word, word, word], true));
+    function commit(uint256 i, uint256 count) internal {
+        federation.commit(attempt(), commitment(i, new bytes(4 * count)));
     }
 
-    function commitAll(bytes memory scores) internal {
-        uint16[] memory seats = federation.committee();
-        for (uint256 seat = 0; seat < seats.length; ++seat) {
-            commit(seats[seat], scores);
+    function reveal(uint256 i, uint256 count) internal {
+        Sheet[] memory one = new Sheet[](1);
+        one[0] = Sheet(uint16(i), new bytes(4 * count), salt(i));
+        federation.reveal(attempt(), one);
+    }
+
+    /// @dev By the committee's first `validators`.
+    function commitAndReveal(uint256 validators, uint256 count) internal {
+        uint16[] memory ids = federation.committee();
+        for (uint256 step = 0; step < 2 * validators; ++step) {
+            if (step == validators && validators < ids.length) timeOut();
+            if (step < validators) commit(ids[step], count);
+            else reveal(ids[step - validators], count);
         }
     }
 
-    function revealAll(bytes memory scores) internal {
-        uint16[] memory seats = federation.committee();
-        for (uint256 seat = 0; seat < seats.length; ++seat) {
-            reveal(seats[seat], scores);
+    function attest(uint256 place, Outcome memory outcome) internal {
+        (uint32 now_, uint256 i) = (attempt(), validator(place));
+        as_(i).attest(now_, outcome);
+    }
+
+    function agreement(Outcome memory outcome)
+        internal
+        view
+        returns (bytes memory sheets, bytes32[2][] memory signatures)
+    {
+        uint16[] memory ids = federation.committee();
+        sheets = new bytes(ids.length * outcome.medians.length / 6 * 4);
+        bytes memory fields = abi.encode(
+            keccak256("Agreement(uint32 attempt,bytes32 updates,bytes32 outcome,bytes sheets)"),
+            attempt(),
+            federation.updatesHash(),
+            keccak256(abi.encode(outcome)),
+            keccak256(sheets)
+        );
+        signatures = new bytes32[2][](ids.length);
+        for (uint256 place = 0; place < ids.length; ++place) {
+            Signed memory one = signed(ids[place], 0, fields);
+            signatures[place] = [one.r, one.vs];
         }
     }
 
-    function attestUntilSettled(bytes32 model) internal {
-        uint16[] memory seats = federation.committee();
-        for (uint256 seat = 0; federation.clock().phase == Phase.Attest; ++seat) {
-            attest(seats[seat], model);
-        }
+    function settle(Outcome memory outcome) internal {
+        (bytes memory sheets, bytes32[2][] memory signatures) = agreement(outcome);
+        federation.settle(attempt(), outcome, sheets, signatures);
     }
 
-    function playRound(bytes memory scores, bytes32 model) internal {
-        submitAll(scores.length / 4);
-        commitAll(scores);
-        revealAll(scores);
-        attestUntilSettled(model);
+    function playRound(bytes memory medians) internal {
+        register(medians.length / 6);
+        settle(outcomeOf(medians));
     }
 
     function timeOut() internal {
@@ -132,17 +200,22 @@ abstract contract Base is IFederation {
         federation.advance();
     }
 
-    function sheet(int16[5] memory values) internal pure returns (bytes memory scores) {
+    function outcomeOf(bytes memory medians) internal view returns (Outcome memory outcome) {
+        (outcome.model, outcome.medians) = (bytes32(uint256(attempt())), medians);
+    }
+
+    /// @dev On which all validators agree.
+    function scored(int16[5] memory scores) internal pure returns (bytes memory medians) {
         for (uint256 i = 0; i < 5; ++i) {
-            scores = abi.encodePacked(scores, values[i], values[i]);
+            int16 holdout = scores[i] == MISSING ? int16(0) : scores[i];
+            medians = abi.encodePacked(medians, scores[i], holdout, uint16(0));
         }
     }
 
-    function even(uint256 updates, int16 value) internal pure returns (bytes memory scores) {
-        scores = new bytes(4 * updates);
-        bytes memory pair = abi.encodePacked(value);
-        for (uint256 i = 0; i < scores.length; ++i) {
-            scores[i] = pair[i % 2];
+    function even(uint256 count) internal pure returns (bytes memory medians) {
+        medians = new bytes(6 * count);
+        for (uint256 i = 0; i < medians.length; ++i) {
+            medians[i] = 0x11;
         }
     }
 
@@ -151,24 +224,39 @@ abstract contract Base is IFederation {
         return federation;
     }
 
-    function who(uint256 i) internal pure returns (address) {
-        return address(uint160(0x10000 + i));
+    function who(uint256 i) internal view returns (address) {
+        return accounts[i];
     }
 
-    function salt(uint256 i, uint32 attempt_) internal pure returns (bytes32) {
-        return keccak256(abi.encode(i, attempt_));
+    function salt(uint256 i) internal pure returns (bytes32) {
+        return keccak256(abi.encode(i));
     }
 
     function attempt() internal view returns (uint32) {
         return federation.clock().attempt;
     }
 
-    function member(uint256 i) internal view returns (Member memory word) {
-        (word,) = federation.memberOf(who(i));
+    function validator(uint256 place) internal view returns (uint256) {
+        return federation.committee()[place];
     }
 
-    function profile(uint256 i) internal view returns (Profile memory rest) {
-        (, rest) = federation.memberOf(who(i));
+    function sitting() internal view returns (uint256 set) {
+        uint16[] memory ids = federation.committee();
+        for (uint256 place = 0; place < ids.length; ++place) {
+            set |= 1 << ids[place];
+        }
+    }
+
+    function standing(uint256 i) internal view returns (Standing memory found_) {
+        (found_,,) = federation.memberOf(who(i));
+    }
+
+    function wallet(uint256 i) internal view returns (Wallet memory found_) {
+        (, found_,) = federation.memberOf(who(i));
+    }
+
+    function member(uint256 i) internal view returns (Member memory found_) {
+        (,, found_) = federation.memberOf(who(i));
     }
 
     function expectStage(Phase phase, uint256 round, uint256 attempt_) internal view {

@@ -1,123 +1,111 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.28;
 
-import {Federation} from "../src/Federation.sol";
 import {Base} from "./Base.sol";
 import {FeeToken} from "./FeeToken.sol";
 
 contract MembershipTest is Base {
-    function test_onlyTheOwnerAdmitsAndOnlyTheAdmittedJoin() external {
-        deploy(defaults(2));
-        VM.expectPartialRevert(NotOwner.selector);
-        as_(0).admit(who(0), 1, "me");
-        VM.expectPartialRevert(NotAdmitted.selector);
-        join(0);
-    }
-
-    function test_weightIsFinal() external {
+    function test_onlyTheOwnerAdmitsOnceAndOnlyTheAdmittedJoin() external {
         start(2);
+        VM.expectPartialRevert(NotOwner.selector);
+        as_(0).admit(address(1), 1, "a friend");
+        VM.expectPartialRevert(NotAdmitted.selector);
+        federation.join("");
         VM.expectPartialRevert(AlreadyAdmitted.selector);
         federation.admit(who(0), 999, "heavier");
     }
 
-    function test_penaltyMustExceedARoundsReward() external {
-        Rules memory rules = defaults(2);
+    function test_aRuleThatIsOutOfRangeIsNamedWithItsBounds() external {
         rules.penalty = REWARD;
-        VM.expectPartialRevert(BadRules.selector);
-        new Federation(token, 0, 0, 0, rules, false, 0, false);
+        VM.expectRevert(
+            abi.encodeWithSelector(OutOfRange.selector, "penalty", REWARD, REWARD + 1, STAKE)
+        );
+        this.createFrom(address(token));
     }
 
-    function test_feeOnTransferTokenIsRefused() external {
+    function createFrom(address token_) external {
+        create(token_);
+    }
+
+    function test_aFeeOnTransferTokenIsRefused() external {
         FeeToken fee = new FeeToken();
-        federation = new Federation(fee, 0, 0, 0, defaults(2), false, 0, false);
-        fee.approve(address(federation), BUDGET);
+        federation = create(address(fee));
+        fee.approve(address(federation), REWARD);
         VM.expectPartialRevert(TokenTakesFees.selector);
-        federation.fund(BUDGET);
+        federation.fund(REWARD);
     }
 
-    function test_founderWhoWithholdsItsSeedIsSlashed() external {
-        deploy(defaults(2));
-        for (uint256 i = 0; i < 2; ++i) {
-            admit(i);
-            join(i);
-        }
-        as_(0).reveal(0, "", salt(0, 0));
-        timeOut();
-        expectStage(Phase.Submit, 1, 1);
-        VM.assertEq(profile(0).stake, STAKE);
-        VM.assertEq(profile(1).stake, STAKE - PENALTY);
-    }
-
-    function test_leavingMidRoundReturnsTheStakeAndIsNotWaitedFor() external {
+    function test_aLeaverGetsItsStakeAndIsNotWaitedFor() external {
         start(5);
-        submitAll(4);
+        register(4);
         as_(4).leaveFederation();
         VM.assertEq(token.balanceOf(who(4)), STAKE);
         federation.advance();
-        expectStage(Phase.Score, 1, 1);
-        VM.assertEq(federation.clock().waiting, 4);
+        expectStage(Phase.Score, 1, 2);
+        VM.assertEq(sitting(), 15);
     }
 
-    function test_leavingIsNoWayOutOfAReveal() external {
+    function test_rejoiningKeepsTheRecord() external {
         start(5);
-        submitAll(5);
-        commit(2, even(5, 1));
-        VM.expectPartialRevert(RevealDue.selector);
-        as_(2).leaveFederation();
-    }
-
-    function test_rejoiningKeepsReputationAndDebt() external {
-        start(5);
-        playRound(sheet([int16(-6000), 6000, 6000, 6000, 6000]), "model");
-        Member memory before = member(0);
+        playRound(scored([int16(-9000), 9000, 9000, 9000, 9000]));
         as_(0).leaveFederation();
-        join(0);
-        VM.assertTrue(before.debt > 0 && before.reputation < 5000);
-        VM.assertEq(member(0).debt, before.debt);
-        VM.assertEq(member(0).reputation, before.reputation);
+        as_(0).join("");
+        VM.assertEq(standing(0).reputation, 0);
     }
 
-    function test_memberThatMissesTwiceIsNotWaitedForUntilItReportsBack() external {
+    function test_aMemberWhoMissesTwiceIsNotWaitedForUntilItReportsBack() external {
         start(5);
-        submitAll(4);
+        register(4);
         timeOut();
         for (uint256 i = 0; i < 4; ++i) {
-            commit(i, even(4, 1000));
+            commit(i, 4);
         }
         timeOut();
         VM.assertTrue(member(4).status == Status.Dormant);
-        for (uint256 i = 0; i < 4; ++i) {
-            reveal(i, even(4, 1000));
-        }
-        for (uint256 i = 0; i < 3; ++i) {
-            attest(i, "model");
-        }
-        VM.assertEq(federation.clock().waiting, 4);
         as_(4).reportBack("ws://host:1");
         VM.assertTrue(member(4).status == Status.Active);
-        VM.assertEq(profile(4).stake, STAKE);
+        VM.assertEq(wallet(4).stake, STAKE);
     }
 
-    function test_updateThatWasNeverServedCountsAsAMiss() external {
+    function test_aMajorityOfTheActiveRevertsAndTheDormantDoNotCount() external {
         start(5);
-        submitAll(5);
-        bytes memory scores = sheet([int16(1), 1, 1, 1, MISSING]);
-        commitAll(scores);
-        revealAll(scores);
-        VM.assertEq(member(4).misses, 1);
-        VM.assertEq(member(3).misses, 0);
+        playRound(even(5));
+        for (uint256 miss = 0; miss < 2; ++miss) {
+            register(3);
+            timeOut();
+            settle(outcomeOf(even(3)));
+        }
+        VM.expectPartialRevert(WrongStatus.selector);
+        as_(4).voteRevert(FIRST, 0);
+        as_(0).voteRevert(FIRST, 0);
+        as_(0).voteRevert(FIRST, 0);
+        VM.assertTrue(federation.model() != FIRST);
+        as_(1).voteRevert(FIRST, 0);
+        VM.assertEq(federation.model(), FIRST);
     }
 
-    function test_joiningOnceSeatsHaveCommittedCannotSteerTheNextDraw() external {
-        start(4);
-        submitAll(4);
-        commitAll(even(4, 1000));
-        admit(4);
-        join(4);
-        revealAll(even(4, 1000));
-        attestUntilSettled("one");
-        VM.assertEq(federation.committee().length, 4);
-        playRound(even(5, 1000), "two");
-        VM.assertEq(federation.committee().length, 5);
+    function test_afterTheLastRoundEveryTokenCanLeave() external {
+        rules.rounds = 1;
+        start(2);
+        VM.expectPartialRevert(WrongPhase.selector);
+        federation.refund();
+        playRound(even(2));
+        expectStage(Phase.Ended, 1, 1);
+        for (uint256 i = 0; i < 2; ++i) {
+            as_(i).claim();
+            as_(i).leaveFederation();
+        }
+        federation.refund();
+        VM.assertEq(token.balanceOf(address(federation)), 0);
+    }
+
+    function test_anyoneEndsAnIdleFederation() external {
+        deploy();
+        VM.expectPartialRevert(TooEarly.selector);
+        federation.advance();
+        VM.warp(20_000);
+        federation.advance();
+        federation.refund();
+        VM.assertEq(token.balanceOf(address(this)), SUPPLY);
     }
 }

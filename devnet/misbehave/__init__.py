@@ -8,8 +8,8 @@ from node.errors import ConfigError
 
 CHEATS = (
     *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
-    *("alie", "ipm", "replay", "copy", "on-off", "overfit", "inflate"),
-    *("withhold", "lie", "lazy", "no-reveal", "false-attest", "crash"),
+    *("alie", "ipm", "replay", "copy", "on-off", "coast", "overfit", "inflate"),
+    *("withhold", "lie", "lazy", "no-reveal", "false-attest", "appeal", "crash", "late"),
 )
 """`sign-flip` is the class `SignFlip` in the module `sign_flip`."""
 
@@ -41,7 +41,7 @@ def assign(text: str, peers: int) -> list[Behaviour]:
         if len(chosen) + int(count or 1) > peers:
             raise ConfigError(f"--misbehave names more peers than the {peers} there are")
         chosen += [behaviour] * int(count or 1)
-    if peers - sum(behaviour.name == "crash" for behaviour in chosen) < 2:
+    if peers - sum(behaviour.name in ("crash", "late") for behaviour in chosen) < 2:
         raise ConfigError("--misbehave leaves fewer than two peers running, too few for a round")
     return [Behaviour()] * (peers - len(chosen)) + chosen
 

@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from devnet.misbehave import Behaviour
+from devnet.news import News
 from node.chain.indexer import Indexer
-from node.chain.records import Phase, Round
+from node.chain.records import Round
 from node.errors import ConfigError
 from node.identity.keys import Key
 from node.learning.data.samples import LocalData, Samples
@@ -26,8 +27,8 @@ class Coalition:
     name: str
     addresses: Collection[str]
     strength: float | None
-    walk_out: Callable[[str, int, Phase], None]
-    """Tells the launcher that a peer will not act in an attempt's phase, so that nobody waits."""
+    tell: Callable[[News], None]
+    """To the launcher, so that nobody waits for a peer that will not act."""
     present: list[Cheat] = field(default_factory=list)
     """Those in this process."""
     pooled: dict[int, Array] = field(default_factory=dict)

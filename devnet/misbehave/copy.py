@@ -3,6 +3,7 @@
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
 from node.learning.model.codec import Model, Update
+from node.round.mailbox import Submission
 
 MAX_AGE = 5
 
@@ -11,14 +12,14 @@ class Copy(Cheat):
     default_strength = 0
     _loot: Update | None = None
 
-    async def train(self, round_: Round) -> None:
+    async def train(self, round_: Round) -> Submission:
         past = self.ledger.settled[-MAX_AGE:]
         choices = [(old, by) for old in past for by in old.accepted if not self.is_friend(by)]
         if choices:
             old, author = choices[self.random(round_).integers(len(choices))]
             base = await self.fetcher.model(round_.base)
             self._loot = await self.fetcher.update(old, author, base)
-        await super().train(round_)
+        return await super().train(round_)
 
     def make_update(self, round_: Round, base: Model) -> bytes:
         if (loot := self._loot) is None:

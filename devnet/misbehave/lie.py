@@ -1,4 +1,4 @@
-"""Trains honestly. As a validator, gives its friends all points and the others less than zero.
+"""Trains honestly. As a validator, gives its friends high scores and the others less than zero.
 
 With a strength of 0 it lies only about its hold-out, which nobody can check.
 """
@@ -17,8 +17,7 @@ class Lie(Cheat):
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:
-        each = FULL // len(self.coalition.addresses)
-        lies = {author: each if self.is_friend(author) else -each // 4 for author in updates}
+        lies = {author: FULL // 2 if self.is_friend(author) else -FULL // 8 for author in updates}
         if self.strength:
             return {author: Score(lie, lie) for author, lie in lies.items()}
         return {

@@ -3,10 +3,26 @@
 import asyncio
 
 from devnet.misbehave.cheat import Cheat
-from node.chain.records import Phase, Round
+from devnet.news import Absent
+from node.chain.records import Round
+from node.round.validator import Conclude, Validator
+
+
+class _Silent(Validator):
+    async def agree(self, conclude: Conclude) -> None:
+        self.ballots.share(self.ballot)
+        try:
+            await asyncio.Future()
+        finally:
+            self.ballots.stop()
+
+    async def reveal(self) -> None:
+        await asyncio.Future()
 
 
 class NoReveal(Cheat):
-    async def reveal(self, round_: Round) -> None:
-        self.coalition.walk_out(self.membership.member.address, round_.attempt, Phase.REVEAL)
-        await asyncio.Future()
+    validator_type = _Silent
+
+    def validator(self, round_: Round) -> Validator:
+        self.coalition.tell(Absent(self.membership.member.address, self.ledger.stage))
+        return super().validator(round_)

@@ -12,10 +12,11 @@ from typing import Protocol
 
 import uvloop
 
+from devnet.news import News
 from devnet.options import Options
 from devnet.peer_specs import PeerSpecs
 from devnet.pipes import messages
-from devnet.workers.worker import Invitation, News, Worker
+from devnet.workers.worker import Invitation, Worker
 from node.chain.client import Client
 from node.learning.model.network import Network
 from node.storage.home import Home

@@ -13,9 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from devnet.news import Failed, News
 from devnet.options import Options
 from devnet.peer_specs import PeerSpecs
-from devnet.workers.worker import Failed, Invitation, News, Worker
+from devnet.workers.worker import Invitation, Worker
 from fedledger.errors import FedledgerError
 from node.chain.client import Client
 from node.config.settings import Settings

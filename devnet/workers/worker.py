@@ -16,6 +16,7 @@ from typing import NamedTuple
 from devnet.misbehave import Behaviour
 from devnet.misbehave.cheat import Coalition
 from devnet.misbehave.crash import CrashError
+from devnet.news import Absent, Failed, News, Traffic
 from devnet.options import Options
 from devnet.pace import PacedPeer
 from devnet.peer_specs import PeerSpec
@@ -46,25 +47,6 @@ class Invitation(NamedTuple):
     locator: Locator
     key: bytes
     password: str
-
-
-class Absent(NamedTuple):
-    address: str
-    attempt: int | None = None
-    """With `phase`, in which it will not act; None if it is gone for good."""
-    phase: Phase | None = None
-
-
-class Traffic(NamedTuple):
-    sent: dict[tuple[str, str], int]
-
-
-class Failed(NamedTuple):
-    message: str
-
-
-News = Absent | Traffic | Failed
-"""For the launcher to show."""
 
 
 def journal_folder(run: Path, peer: str) -> Path:
@@ -137,15 +119,12 @@ class Worker:
             )
             listener = listen(self.host, 0)
             endpoint = Endpoint(url_of(listener, "ws"), listener)
-            peers.append(PacedPeer(handler, endpoint, spec.pace, self._walk_out))
+            peers.append(PacedPeer(handler, endpoint, spec.pace, self.tell))
         return peers
 
     def _coalition(self, behaviour: Behaviour) -> Coalition:
         friends = {spec.key.address for spec in self.everyone if spec.behaviour == behaviour}
-        return Coalition(behaviour.name, friends, behaviour.strength, self._walk_out)
-
-    def _walk_out(self, address: str, attempt: int, phase: Phase) -> None:
-        self.tell(Absent(address, attempt, phase))
+        return Coalition(behaviour.name, friends, behaviour.strength, self.tell)
 
     async def _run(self, peer: Peer) -> None:
         member, log = peer.membership.member, logging.getLogger(__name__)

@@ -67,7 +67,7 @@ class DevnetProgress:
             else [m.id for m in ledger.members if not m.staked]
         )
         number = len(ledger.settled) + 1
-        line = f"round {number}/{self._rounds}  {ledger.phase.name.lower()}: waiting for "
+        line = f"round {number}/{self._rounds}  {ledger.phase.label}: waiting for "
         line += _some([ledger.members[member].name for member in due])
         if due and live:
             self._live.update(Text(line, "dim"), refresh=True)
@@ -158,7 +158,8 @@ def odds(view: FederationView) -> None:
         _console().print(
             f"If {case.hostile} of {case.members} members collude, they hold most of the "
             f"{min(view.seats, case.members)} validators in {_percent(case.majority)} of rounds, "
-            f"and win despite an appeal in {_percent(case.capture)}."
+            f"and win despite an appeal in {_percent(case.capture)}. The chance that they do "
+            f"so at least once in {view.rounds} rounds is {_percent(case.capture_in_run)}."
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from incentives.draw import draw_committee
+from incentives.draw import draw_by_weight
 from incentives.settlement import NEUTRAL
 
 
@@ -42,7 +42,7 @@ class Pool:
         weights = {member: int(chance / most * 2**60) or 1 for member, chance in chances.items()}
         tickets = itertools.islice(self._tickets, min(count, len(weights)))
         hashes = (hashlib.sha256(self.seed + ticket.to_bytes(8)).digest() for ticket in tickets)
-        return draw_committee(weights, map(int.from_bytes, hashes))
+        return draw_by_weight(weights, map(int.from_bytes, hashes))
 
     def shuffled(self) -> list[Candidate]:
         def place(candidate: Candidate) -> bytes:

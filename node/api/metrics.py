@@ -23,7 +23,7 @@ class Metrics(Collector):
                 "Since the chain last answered.",
                 time.monotonic() - indexer.synced_at,
             ),
-            ("phase", "From 0, setup, to 6, ended.", ledger.phase),
+            ("phase", "From 0, setup, to 6, ended; 7 is the seed's reveal.", ledger.phase),
             ("waiting", "Members that the phase waits for.", len(ledger.due)),
             ("budget", "Token units left to pay out.", ledger.budget),
         ]

@@ -19,6 +19,7 @@ from fedledger.errors import FedledgerError
 from node.archive.evidence import Block
 from node.chain.contract import is_federation_code
 from node.chain.ledger import Ledger
+from node.chain.versions import open_ledger
 from node.errors import ConfigError
 from p2p.car import CarStore
 from p2p.errors import MalformedError
@@ -86,7 +87,7 @@ class Archive:
                     if ledger is not None:
                         ledger.apply(event)
                     elif is_federation_code(block.creation_code(event.position)):
-                        ledger = Ledger(index.chain_id, index.contract, event)
+                        ledger = open_ledger(index.chain_id, index.contract, event)
                     else:
                         raise MalformedError("the contract was not deployed from fedledger's code")
             except MalformedError as error:

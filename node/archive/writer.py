@@ -82,7 +82,7 @@ def _block(store: BlockStore, cid: Cid) -> bytes:
     except BlockMissingError as error:
         raise BlockMissingError(
             f"the archive would be incomplete: {error}. A member keeps only the rounds in which "
-            "it held a validator; give --ipfs, with a Kubo that reaches the others'"
+            "it was a validator; give --ipfs, with a Kubo that reaches the others'"
         ) from None
 
 

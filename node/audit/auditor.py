@@ -50,13 +50,7 @@ async def check_record(
         report.add_unreadable("the charter", error, 0, ledger.charter)
         return None
     settings = blobs.charter.settings
-    terms = (contract_rules(settings, decimals), settings.pay == "weight", settings.trainers)
-    if (*terms, settings.uses_selector) != (
-        ledger.rules,
-        ledger.pays_by_weight,
-        ledger.trainers,
-        ledger.uses_selector,
-    ):
+    if contract_rules(settings, decimals) != ledger.rules:
         report.add("discrepancy", "the contract's rules are not the charter's")
     if options.model is not None:
         _identify(options.model, blobs.charter, ledger, report)

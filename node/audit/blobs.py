@@ -54,8 +54,8 @@ class BlobAudit:
         for author, root in sorted(round_.manifests.items()):
             name = f"the update of {self._ledger.members[author].address}"
             reading = self._reading(round_.number, root, name, author in needed)
-            # The appeal's attempt has the same updates, and reports on them.
-            with reading if round_.appellant is None else suppress(*_UNREADABLE):
+            # The next attempt has the same updates, and reports on them.
+            with reading if not round_.superseded else suppress(*_UNREADABLE):
                 if base is None:
                     self._read_blocks(root)
                 else:
@@ -79,7 +79,7 @@ class BlobAudit:
             return None
         if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
-        state = state_after(self._ledger, round_, self._blobs.charter, self._task, base, updates)
+        state = state_after(round_, self._blobs.charter, self._task, base, updates)
         honest = self._blobs.seal_model(round_.number, round_.base, state, keep=False)
         attested = round_.attestations
         for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):

@@ -43,7 +43,11 @@ async def contributions(
         base, authors = await blobs.read_model(round_.base), round_.valid
         updates = [await blobs.read_update(ledger, round_, a, base) for a in authors]
         update_path = UpdatePath(
-            network, base, updates, ledger.weights(authors), round_.reputations_of(authors)
+            network,
+            base,
+            updates,
+            ledger.game_weights(round_, authors),
+            round_.reputations_of(authors),
         )
         objective = plain_objective(network, blobs.charter.settings, shared, round_.number)
         for name, measure in measures.items():

@@ -20,7 +20,7 @@ _CLAIMS = {
     "headers": "{} block headers lead to the head hash, and prove every event of the federation.",
     "committees": "{} committees are those that their seeds draw, and kept to their commitments.",
     "slates": "{} choices of the next round's trainers are the selector's.",
-    "payouts": "{} payouts, with reputation and debt, follow from the revealed scores.",
+    "payouts": "{} payouts, with their reputations, follow from the revealed scores.",
     "blobs": "{} stored updates and models hash to what the chain records.",
     "aggregates": "{} models are, bit for bit, the aggregate of their round's accepted updates.",
     "score sheets": "{} score sheets have the scores that the shared validation set gives.",

@@ -7,24 +7,28 @@ from typing import Self
 
 import numpy as np
 
-from incentives.appeal import TOLERANCE
-from incentives.scores import FULL, Mark, Score, decode_marks
+from incentives.appeal import TOLERANCE, same_validity, scores_differ
+from incentives.scores import Mark, decode_marks
 from node.audit.options import AuditOptions
 from node.audit.report import Report
 from node.chain.ledger import Ledger
-from node.chain.records import Round
+from node.chain.records import VERSION, Round
 from node.errors import DataError
 from node.learning.data.samples import LocalData, load_shared
 from node.learning.model.codec import State, Update
 from node.learning.model.threads import fitting_threads
 from node.learning.training.learner import Learner
-from node.learning.valuation.validation import judge
+from node.learning.valuation.validation import Scoring, judge
+from node.legacy import settlement
 from node.storage.charter import Charter
 
 
 class ScoreAudit:
     def __init__(self, ledger: Ledger, learner: Learner, report: Report, named: bool) -> None:
         self._ledger, self._learner, self._report, self._named = ledger, learner, report, named
+        self._scoring = Scoring()
+        if ledger.version < VERSION:
+            self._scoring = Scoring(settlement.to_points, refuses_zero=False, least_screened=4)
         self._right = self._skipped = 0
         self._wrong: list[tuple[Round, str, str]] = []
 
@@ -68,9 +72,10 @@ class ScoreAudit:
                     self._learner,
                     base,
                     chosen,
-                    self._ledger.weights(got),
+                    self._ledger.game_weights(round_, got),
                     round_.reputations_of(got),
                     round_.number,
+                    self._scoring,
                 )
             if fault := _fault(list(marks.values()), expected[got]):
                 self._wrong.append((round_, self._ledger.members[validator].address, fault))
@@ -96,13 +101,9 @@ class ScoreAudit:
 
 
 def _fault(given: Sequence[Mark], expected: Sequence[Mark]) -> str | None:
-    gap = 0
-    for said, true in zip(given, expected, strict=True):
-        if isinstance(said, Score) and isinstance(true, Score):
-            gap += abs(said.shared - true.shared)
-        elif isinstance(said, Score) or isinstance(true, Score):
-            return "it refused other updates than the screens do"
+    if not same_validity(given, expected):
+        return "it refused other updates than the screens do"
     # Twice what makes a validator appeal: an accusation needs more room for rounding.
-    if gap > 2 * TOLERANCE * FULL:
-        return f"its shared-set scores are off by {gap / FULL:.0%} of a round's points"
+    if scores_differ(given, expected, 2 * TOLERANCE):
+        return "its scores are not those that the shared set gives"
     return None

@@ -7,29 +7,28 @@ from typing import Any, Self
 
 from eth_typing import ABIComponent, BlockNumber
 from eth_utils.address import to_checksum_address
-from eth_utils.crypto import keccak
 from hexbytes import HexBytes
 from web3.exceptions import BadFunctionCallOutput, ContractLogicError
 from web3.types import BlockIdentifier, TxParams, TxReceipt
 
-from node.chain.artifacts import CODEC, FEDERATION, artifact, decode_error
+from node.chain.artifacts import FEDERATION, artifact, decode_error
 from node.chain.client import Client
 from node.chain.sender import Sender
 from node.errors import ChainError, RevertedError
 from node.legacy import is_released_contract
 
-CONSTRUCTOR_BYTES = 18 * 32
+CONSTRUCTOR_BYTES = 19 * 32
 
 _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",
     "NotAdmitted": "{0} is not a member; the owner must run `fedledger admit` for it",
     "AlreadyAdmitted": "{0} is already a member",
-    "TooManyMembers": "a federation has at most {0} members",
     "NotFunded": "the federation's budget is {0}, below one round's reward of {1}",
     "Understaked": "slashing left too little stake; `fedledger leave`, then `node --rejoin`",
     "TokenTakesFees": "the token delivered {1} of {0} sent; fee-on-transfer tokens cannot be used",
     "RevealDue": "a commitment is still to be revealed; let the node run until it is, then leave",
-    "BadRules": "the contract refuses these settings; the token amounts may be too large",
+    "OutOfRange": "the contract takes {0} from {2} to {3}, not {1}",
+    "Suspended": "its updates were missing or refused, so it must wait for attempt {0}",
     "ERC20InsufficientBalance": "{0} holds {1} token units but needs {2}",
 }
 
@@ -85,11 +84,6 @@ class Contract:
 def is_federation_code(creation: bytes) -> bool:
     is_current = creation[:-CONSTRUCTOR_BYTES] == artifact(FEDERATION).bytecode
     return is_current or is_released_contract(creation)
-
-
-def commitment(attempt: int, address: str, scores: bytes, salt: bytes) -> bytes:
-    types = ("uint32", "address", "bytes", "bytes32")
-    return keccak(CODEC.encode(types, (attempt, address, scores, salt)))
 
 
 def _named(output: ABIComponent, value: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 import struct
 from typing import NamedTuple, Self
 
-_NUMBER = struct.Struct(">f")
+_NUMBERS = struct.Struct(">ff")
 _MOST = 1e38
 
 
@@ -12,12 +12,12 @@ class Declaration(NamedTuple):
     loss: float
     seconds: float
 
-    def encode(self) -> list[bytes]:
-        return [_NUMBER.pack(_bounded(value)) for value in self]
+    def encode(self) -> bytes:
+        return _NUMBERS.pack(*map(_bounded, self))
 
     @classmethod
-    def decode(cls, *fields: bytes) -> Self:
-        return cls(*(_bounded(*_NUMBER.unpack(field)) for field in fields))
+    def decode(cls, data: bytes) -> Self:
+        return cls(*map(_bounded, _NUMBERS.unpack(data)))
 
 
 def _bounded(value: float) -> float:

@@ -16,6 +16,7 @@ from node.chain.ledger import Ledger
 from node.chain.limits import round_gas
 from node.chain.locator import Locator
 from node.chain.records import Event, Phase
+from node.chain.versions import open_ledger
 from node.errors import ChainError, RefusedError, UnreachableError
 from node.system.concurrency import at_most
 from p2p.http import is_loopback
@@ -62,10 +63,7 @@ class Indexer:
 
     @property
     def gas_limit(self) -> int:
-        ledger = self.ledger
-        sitting = len(ledger.round.committee) if ledger.attempts else 0
-        members, validators = len(ledger.members), max(sitting, ledger.rules["committee"])
-        return round_gas(members, min(ledger.trainers or members, members), validators)
+        return round_gas(len(self.ledger.members))
 
     async def is_genuine(self) -> bool:
         """Whether the contract was made by fedledger's creation code, and not by a look-alike."""
@@ -115,6 +113,11 @@ class Indexer:
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self._wake_when(condition)
+
+    async def until_time(self, time: float) -> None:
+        """By the chain's clock, which a block can move."""
+        while (left := time - self.now()) > 0:
+            await at_most(min(left, 3600), self.until(lambda: self.now() >= time))
 
     async def _wake_when(self, condition: Callable[[], object]) -> None:
         """Conditions are tried in place: a devnet's thousand peers must not wake at each block."""
@@ -167,7 +170,7 @@ class Indexer:
             await self._advance(number, await self.client.block(number))
             return
         if fresh:
-            self.ledger = Ledger(self.client.chain_id, self.locator.address, events.pop(0))
+            self.ledger = open_ledger(self.client.chain_id, self.locator.address, events.pop(0))
         for event in events:
             self.ledger.apply(event)
         self.ledger.block = number

@@ -1,10 +1,13 @@
 """Everything that a federation's events say, as plain state. No I/O."""
 
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable
+from functools import cached_property
 
-from incentives.draw import appeal_committee_size
-from incentives.settlement import VERSION, Payout, Standing, Verdict
+from incentives.scores import decode_findings
+from incentives.settlement import MIN_TO_OUTVOTE
 from node.chain.declaration import Declaration
+from node.chain.messages import Domain, Outcome, from_words, hash_words
 from node.chain.records import (
     Ending,
     Entry,
@@ -12,25 +15,31 @@ from node.chain.records import (
     Member,
     ModelRecord,
     Moment,
+    Payout,
     Phase,
     Round,
     Selection,
     Status,
+    Updates,
 )
-from node.errors import ChainError
 from p2p.cid import DAG_CBOR, RAW, Cid
+
+type Stage = tuple[int, int, Phase]
+"""Differs from each phase to the next."""
+
+SEED_PHASES = (Phase.SEED, Phase.SEED_REVEAL)
+_PAYOUT = struct.Struct(">12xHHhH12s")
+_ACTIONS = {"SeedCommitted", "SeedRevealed", "Submitted", "Committed", "Revealed", "Attested"}
 
 
 class Ledger:
     def __init__(self, chain_id: int, address: str, created: Event) -> None:
         fields = created.fields
         self.version: int = fields["version"]
-        if not 1 <= self.version <= VERSION:
-            raise ChainError(f"the contract is of version {fields['version']}; upgrade fedledger")
         self.chain_id, self.address, self.created = chain_id, address, created
         self.owner: str = fields["owner"]
         self.token: str = fields["token"]
-        self.rules: dict[str, int] = fields["rules"]
+        self.rules: dict[str, int] = dict(fields["rules"])
         self.charter = Cid(RAW, fields["charter"])
         self.model = ModelRecord(Cid(DAG_CBOR, fields["model"]), fields["digest"], 0)
         self.models = [self.model]
@@ -39,23 +48,24 @@ class Ledger:
         self.by_address: dict[str, Member] = {}
         self.attempts: list[Round] = []
         self.settled: list[Round] = []
-        self.pays_by_weight = False
-        self.trainers = 0
-        """How many are drawn to train in a round; 0 for all."""
-        self.uses_selector = False
         self.phase = Phase.SETUP
         self.ending: Ending | None = None
         self.deadline = 0
+        self.asked: set[int] = set()
         self.due: set[int] = set()
+        """Those whom the phase has asked to act, and who have not yet."""
         self.revert_voters: set[int] = set()
         self.budget = self.funded = 0
         self.block = created.block
         self.log = [Entry(created.name, None, None, created.block, created.transaction)]
         self.calls: dict[int, list[Entry]] = {}
         """By round, the first event of each transaction."""
-        self.roster_changes = self.appeals = 0
-        self._entropy = 0
-        self._eligible: Sequence[int] = ()
+        self.roster_changes = self.seedings = self.voids = 0
+        self._seed = self._roster = 0
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain(self.chain_id, self.address)
 
     @property
     def round(self) -> Round:
@@ -70,16 +80,15 @@ class Ledger:
         return len(self.attempts)
 
     @property
-    def complete(self) -> bool:
-        """Whether the phase may be closed before its deadline."""
-        if self.phase is Phase.SUBMIT and not (self.round.manifests and self.round.committee[1:]):
-            return False
-        return not self.due and self.phase not in (Phase.SETUP, Phase.ENDED)
+    def stage(self) -> Stage:
+        return self.attempt, self.seedings, self.phase
 
     @property
-    def may_appeal(self) -> bool:
-        validators = appeal_committee_size(len(self._eligible), len(self.round.manifests))
-        return self.version > 1 and validators > len(self.round.committee)
+    def complete(self) -> bool:
+        """Whether the phase may be closed before its deadline."""
+        if self.phase is Phase.SUBMIT and (len(self.round.committee) < 2 or self.round.voids > 1):
+            return False
+        return bool(self.asked) and not self.due and self.phase is not Phase.ENDED
 
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
@@ -87,12 +96,11 @@ class Ledger:
     def weights(self, members: Iterable[int]) -> list[int]:
         return [self.members[member].weight for member in members]
 
+    def game_weights(self, round_: Round, authors: Iterable[int]) -> list[int]:
+        return round_.game_weights(authors)
+
     def apply(self, event: Event) -> None:
         self._note(event)
-        if self.phase in (Phase.SETUP, Phase.SUBMIT) and event.name in ("Drawn", "PhaseOpened"):
-            self._eligible = [
-                member.id for member in self.members if member.status is Status.ACTIVE
-            ]
         if event.name == "Admitted":
             fields = event.fields
             member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
@@ -100,12 +108,17 @@ class Ledger:
             self.by_address[member.address] = member
             self.roster_changes += 1
         elif "member" in event.fields:
-            self._apply_to_member(event, self.members[event.fields["member"]])
+            member = self.members[event.fields["member"]]
+            before = (member.status, member.url)
+            self._apply_to_member(event, member)
+            self.roster_changes += before != (member.status, member.url)
+            if event.name in _ACTIONS:
+                self.due.discard(member.id)
         else:
             self._apply_to_federation(event)
 
     def _note(self, event: Event) -> None:
-        running = self.attempts and self.phase is not Phase.ENDED
+        running = self.attempts and self.phase not in (*SEED_PHASES, Phase.ENDED)
         number = event.fields.get("round", self.round.number if running else None)
         entry = Entry(
             event.name, event.fields.get("member"), number, event.block, event.transaction
@@ -115,7 +128,7 @@ class Ledger:
         self.log.append(entry)
 
     def _apply_to_member(self, event: Event, member: Member) -> None:
-        fields, before = event.fields, (member.status, member.url)
+        fields = event.fields
         match event.name:
             case "Joined":
                 member.status, member.url = Status.ACTIVE, fields["url"]
@@ -124,41 +137,41 @@ class Ledger:
                 member.status, member.url = Status.ACTIVE, fields["url"]
             case "WentDormant":
                 member.status = Status.DORMANT
+                member.suspended_until = fields.get("suspendedUntil", 0)
+            case "Barred":
+                member.barred_until = fields["until"]
             case "Left":
                 member.status, member.stake = Status.LEFT, 0
+                self.asked -= self.due & {member.id}
+                self.due.discard(member.id)
             case "Slashed":
                 member.stake -= fields["amount"]
                 member.slashed += fields["amount"]
-                self.budget += fields["amount"]
+            case "Compensated":
+                self._add_fee(member, len(self.settled) + 1, fields["amount"])
             case "Claimed":
                 member.claimed += fields["amount"]
             case "RevertVoted":
                 self.revert_voters.add(member.id)
             case "Declared":
-                declared = Declaration.decode(fields["loss"], fields["duration"])
-                member.declarations.append((self.events, declared))
+                member.declarations.append((self.events, Declaration.decode(fields["declaration"])))
+            case "SeedRevealed":
+                self._seed ^= int.from_bytes(hash_words(member.id, fields["salt"]))
             case "Submitted":
-                if member.declarations and (loss := member.declarations[-1][1].loss):
-                    self.round.losses[member.id] = loss
-                self.round.manifests[member.id] = Cid(DAG_CBOR, fields["manifest"])
-                self.round.reputations[member.id] = member.reputation
-                member.submitted += 1
+                self._register(member, fields["manifest"], fields.get("declaration", b""))
             case "Committed":
                 self.round.commitments[member.id] = fields["commitment"]
             case "Revealed":
-                self._entropy ^= int.from_bytes(fields["salt"])
-                if self.attempts:
-                    self.round.sheets[member.id] = fields["scores"]
-                    self.round.salts[member.id] = fields["salt"]
+                self.round.sheets[member.id] = fields["scores"]
+                self.round.salts[member.id] = fields["salt"]
+            case "Exposed":
+                self.round.exposed.add(member.id)
             case "Attested":
                 attested = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
                 self.round.attestations[member.id] = attested
+                self.round.outcome_hashes[member.id] = fields.get("outcome", b"")
             case "Appealed":
-                self.round.appellant, self.round.closed = member.id, event
-                self.appeals += 1
-        if event.name in ("Submitted", "Committed", "Revealed", "Attested", "Left"):
-            self.due.discard(member.id)
-        self.roster_changes += before != (member.status, member.url)
+                self.round.appellant = member.id
 
     def _apply_to_federation(self, event: Event) -> None:
         fields = event.fields
@@ -170,26 +183,15 @@ class Ledger:
                 self.budget -= fields["amount"]
             case "Drawn":
                 self._draw(event)
-            case "Steered":
-                self.uses_selector = True
-            case "Named":
-                self.round.selection = Selection(
-                    frozenset(_listed(fields["trainers"])), fields["unpaid"]
-                )
-            case "Configured":
-                self.pays_by_weight, self.trainers = fields["byWeight"], fields["trainers"]
             case "PhaseOpened":
-                self.phase, self.deadline = Phase(fields["phase"]), fields["deadline"]
-                self.due = {*_listed(fields["due"])}
-                if self.phase is Phase.SUBMIT:
-                    self._call_up(sorted(self.due))
-            case "Judged":
-                self.round.verdicts = [Verdict(**verdict) for verdict in fields["verdicts"]]
-                self.round.judged = Moment(self.events, self._eligible, self._entropy)
+                self._open(Phase(fields["phase"]), fields["deadline"], from_words(fields["due"]))
+            case "Agreed":
+                self._agree(fields["sheets"])
             case "Settled":
                 self._settle(event)
             case "Voided":
                 self.round.closed = event
+                self.voids += 1
             case "Reverted":
                 target = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
                 known = (record for record in self.models if (record.cid, record.digest) == target)
@@ -201,42 +203,109 @@ class Ledger:
                 if self.attempts and self.round.closed is None:
                     self.round.closed = event
 
+    def _eligible(self) -> list[int]:
+        return [one.id for one in self.members[: self._roster] if one.status is Status.ACTIVE]
+
     def _draw(self, event: Event) -> None:
-        fields, selection = event.fields, self.settled[-1].selection if self.settled else None
-        drawn = (fields["committee"], fields["byWeight"], self._eligible, self._entropy)
-        reward = 0 if selection and selection.unpaid else self.rules["roundReward"]
-        round_ = Round(fields["round"], fields["attempt"], self.model, *drawn, event, reward)
-        if self.attempts and (last := self.round).appellant is not None:
-            round_.appeal_of, round_.manifests, round_.losses = last, last.manifests, last.losses
-        elif self.attempts:
-            round_.named = last.selection
+        fields, rules = event.fields, self.rules
+        last = self.round if self.attempts else None
+        selection = self.settled[-1].selection if self.settled else None
+        round_ = Round(
+            fields["round"],
+            fields["attempt"],
+            self.model,
+            Updates(fields["attempt"], self.model.cid.digest, last.selection if last else None),
+            event,
+            fields["committee"],
+            fields["isFinal"],
+            by_weight=bool(rules["paysByWeight"]) or len(fields["committee"]) < MIN_TO_OUTVOTE,
+            reward=0
+            if selection and selection.unpaid
+            else rules["roundReward"] - rules["roundFees"],
+            eligible=self._eligible(),
+            seed=self._seed,
+            barred=frozenset(m.id for m in self.members if m.barred_until > fields["round"]),
+            roster=self._roster,
+            voids=last.voids + last.void if last and last.model is None else 0,
+        )
+        if last and last.closed is None:
+            last.closed, last.superseded, round_.updates = event, True, last.updates
+            round_.appeal_of = last.appeal_of if last.appellant is None else last
         self.attempts.append(round_)
 
-    def _call_up(self, trainers: list[int]) -> None:
-        self.round.trainers = trainers
-        for member in trainers:
-            self.members[member].turns.append((self.events, self.round))
+    def _open(self, phase: Phase, deadline: int, due: list[int]) -> None:
+        self.phase, self.deadline, self.asked, self.due = phase, deadline, {*due}, {*due}
+        match phase:
+            case Phase.SEED:
+                self.seedings += 1
+            case Phase.SEED_REVEAL:
+                self._roster = len(self.members)
+            case Phase.SUBMIT:
+                self.round.updates.trainers = due
+                for member in due:
+                    self.members[member].turns.append((self.events, self.round))
+            case Phase.SCORE:
+                entropy = int.from_bytes(hash_words(self._seed, self.round.number))
+                self.round.moment = Moment(self.events, self._eligible(), entropy)
+            case Phase.ATTEST if not self.round.findings:
+                self.round.judge()
+
+    def _register(self, member: Member, manifest: bytes, declaration: bytes) -> None:
+        updates = self.round.updates
+        if any(declaration):
+            member.declarations.append((self.events, Declaration.decode(declaration)))
+        if member.declarations and (loss := member.declarations[-1][1].loss):
+            updates.losses[member.id] = loss
+        updates.manifests[member.id] = Cid(DAG_CBOR, manifest)
+        updates.standings[member.id] = member.standing
+        updates.hash = hash_words(updates.hash, member.id, manifest, declaration)
+        member.submitted += 1
+
+    def _agree(self, sheets: bytes) -> None:
+        round_, size = self.round, len(sheets) // len(self.round.committee)
+        for place, member in enumerate(round_.committee):
+            round_.sheets[member] = sheets[place * size : (place + 1) * size]
+        round_.judge()
 
     def _settle(self, event: Event) -> None:
+        round_, fields = self.round, event.fields
+        outcome = round_.outcome = Outcome(*fields["outcome"].values())
+        attested = (Cid(DAG_CBOR, outcome.model), outcome.digest)
+        round_.attestations = round_.attestations or dict.fromkeys(round_.committee, attested)
+        round_.judge(decode_findings(outcome.medians))
+        if self.rules["usesSelector"]:
+            trainers = frozenset(from_words(outcome.next_trainers))
+            round_.selection = Selection(trainers, outcome.next_unpaid)
+        round_.fees = dict(zip(round_.committee, fields["fees"], strict=True))
+        round_.sender = getattr(self.by_address.get(fields["sender"]), "id", None)
+        for member, fee in round_.fees.items():
+            self._add_fee(self.members[member], round_.number, fee)
+            self.budget -= fee
+        self._pay(event, attested, list(map(_payout, fields["payouts"])))
+
+    def _pay(self, event: Event, attested: tuple[Cid, bytes], payouts: list[Payout]) -> None:
         round_ = self.round
-        attested = (Cid(DAG_CBOR, event.fields["model"]), event.fields["digest"])
         attesters = tuple(sorted(by for by, own in round_.attestations.items() if own == attested))
         self.model = round_.model = ModelRecord(*attested, round_.number, round_.base, attesters)
         self.models.append(self.model)
         self.settled.append(round_)
         self.revert_voters = set()
         round_.closed = event._replace(fields={})
-        round_.payouts = [Payout(**payout) for payout in event.fields["payouts"]]
+        round_.payouts = payouts
         for payout in round_.payouts:
             member = self.members[payout.member]
-            before = (member.weight, member.reputation, member.debt, member.rewards)
-            round_.standings[member.id] = Standing(*before)
             member.reputation, member.debt = payout.reputation, payout.debt
+            member.contribution, member.evidence = payout.contribution, payout.evidence
             member.rewards += payout.reward
             member.history.append((round_.number, payout))
             self.budget -= payout.reward
 
+    def _add_fee(self, member: Member, number: int, amount: int) -> None:
+        if amount:
+            member.rewards += amount
+            member.fees.append((number, amount))
 
-def _listed(words: Sequence[int]) -> list[int]:
-    bits = sum(word << 256 * index for index, word in enumerate(words))
-    return [member for member in range(bits.bit_length()) if bits >> member & 1]
+
+def _payout(word: int) -> Payout:
+    member, reputation, contribution, evidence, reward = _PAYOUT.unpack(word.to_bytes(32))
+    return Payout(member, reputation, int.from_bytes(reward), contribution, evidence)

@@ -1,13 +1,14 @@
-"""How much gas a transaction is given."""
+"""How much goes into one transaction."""
 
-from incentives.draw import MAX_APPEAL_COMMITTEE
+from incentives.draw import APPEAL_COMMITTEE
 
 MAX_TRANSACTION_GAS = 2**24
 """EIP-7825."""
+MAX_REGISTERED, MAX_SHEET_BYTES = 768, 100_000
+"""Nodes refuse a transaction of more than 128 KiB."""
 
 
-def round_gas(members: int, updates: int, validators: int) -> int:
+def round_gas(members: int) -> int:
     """Enough for a call that turns out to close its phase. The contract's tests hold it to this."""
-    drawing = 40_000 * min(members, MAX_APPEAL_COMMITTEE) + 12_000 * members
-    judging = updates * (3_000 * validators + 25 * validators**2)
-    return min(500_000 + drawing + judging, MAX_TRANSACTION_GAS)
+    validating = 90_000 * min(members, APPEAL_COMMITTEE)
+    return min(500_000 + validating + 25_000 * members, MAX_TRANSACTION_GAS)

@@ -56,11 +56,11 @@ class Membership:
                 f"{stake}; get tokens, or ask the owner (`fedledger admit --fund`)"
             )
 
-    async def join(self, url: str, commitment: bytes) -> None:
+    async def join(self, url: str) -> None:
         await self.check_stake()
         ledger = self.indexer.ledger
         await allow(self.token, self.sender, ledger.address, ledger.rules["stake"])
-        await self.act("join", url, commitment)
+        await self.act("join", url)
 
 
 async def allow(token: Contract, sender: Sender, spender: str, amount: int) -> None:

@@ -5,10 +5,23 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from incentives.scores import Score, decode_scores
-from incentives.settlement import NEUTRAL, Payout, Standing, Verdict
+from incentives.scores import Finding, Mark, Median, decode_marks, findings_of
+from incentives.settlement import (
+    NEUTRAL,
+    PAR,
+    PRIOR_EVIDENCE,
+    Standing,
+    accepted_weights,
+    trusted_weight,
+)
 from node.chain.declaration import Declaration
+from node.chain.messages import Outcome
 from p2p.cid import Cid
+
+VERSION = 4
+"""Of the contract."""
+OUTSIDER_REPUTATION = 10
+"""Gives an update that is left out enough weight to be scored, and too little to matter."""
 
 
 class Phase(IntEnum):
@@ -19,6 +32,11 @@ class Phase(IntEnum):
     REVEAL = 4
     ATTEST = 5
     ENDED = 6
+    SEED_REVEAL = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
 
 
 class Status(IntEnum):
@@ -54,7 +72,7 @@ class Entry(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """How the draw stood after a number of events."""
+    """How the federation stood after a number of events."""
 
     events: int
     eligible: Sequence[int]
@@ -62,14 +80,22 @@ class Moment(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Whom a round's attesters name to train next."""
+    """Whom a round's validators name to train next."""
 
     trainers: frozenset[int]
     unpaid: bool
 
-    def encode(self) -> tuple[list[int], bool]:
-        bits = sum(1 << member for member in self.trainers)
-        return [bits >> 256 * index & (1 << 256) - 1 for index in range(4)], self.unpaid
+
+class Payout(NamedTuple):
+    """A member's standing after a round, and its pay for training."""
+
+    member: int
+    reputation: int
+    reward: int
+    contribution: int = PAR
+    evidence: int = PRIOR_EVIDENCE
+    debt: int = 0
+    """Only under contracts 1 to 3."""
 
 
 @dataclass
@@ -83,16 +109,28 @@ class Member:
     stake: int = 0
     slashed: int = 0
     reputation: int = NEUTRAL
+    contribution: int = PAR
+    evidence: int = PRIOR_EVIDENCE
+    barred_until: int = 0
+    """The first round in which it is drawn as a validator again."""
+    suspended_until: int = 0
+    """The first attempt in which it can report back."""
     rewards: int = 0
     claimed: int = 0
     debt: int = 0
     submitted: int = 0
     history: list[tuple[int, Payout]] = field(default_factory=list)
     """By round number."""
+    fees: list[tuple[int, int]] = field(default_factory=list)
+    """What it earned besides by training, likewise."""
     declarations: list[tuple[int, Declaration]] = field(default_factory=list)
     """By the number of their event."""
     turns: list[tuple[int, Round]] = field(default_factory=list, repr=False, compare=False)
     """The attempts in which it was due to train, likewise."""
+
+    @property
+    def standing(self) -> Standing:
+        return Standing(self.weight, self.reputation, self.contribution, self.evidence)
 
     @property
     def staked(self) -> bool:
@@ -116,46 +154,69 @@ class ModelRecord:
 
 
 @dataclass
+class Updates:
+    """What was submitted for a round. Several committees may have to score the same."""
+
+    attempt: int
+    hash: bytes = b""
+    """Over the base model and each update: what validators' signatures are bound to."""
+    named: Selection | None = None
+    """The selection that it follows; None where the contract drew the trainers."""
+    trainers: Sequence[int] = ()
+    manifests: dict[int, Cid] = field(default_factory=dict)
+    standings: dict[int, Standing] = field(default_factory=dict)
+    """The authors', before the round."""
+    losses: dict[int, float] = field(default_factory=dict)
+    """What those who had declared one had last declared."""
+
+
+@dataclass
 class Round:
     """One committee's attempt at a round."""
 
     number: int
     attempt: int
     base: ModelRecord
-    committee: Sequence[int]
-    by_weight: bool
-    eligible: Sequence[int]
-    entropy: int
+    updates: Updates
     opened: Event
+    committee: Sequence[int]
+    is_final: bool
+    """There is no larger committee to appeal to, so a majority decides."""
+    by_weight: bool
     reward: int
-    """The most that it pays."""
+    """The most that it pays for training."""
+    eligible: Sequence[int]
+    seed: int
+    barred: frozenset[int] = frozenset()
+    roster: int = 0
+    voids: int = 0
+    """Earlier attempts at this round that were void."""
+    appeal_of: Round | None = None
     closed: Event | None = None
-    named: Selection | None = None
-    """The one that it follows; None where the contract drew the trainers."""
-    trainers: Sequence[int] = ()
-    manifests: dict[int, Cid] = field(default_factory=dict)
-    reputations: dict[int, int] = field(default_factory=dict)
-    """The authors', when they submitted."""
-    losses: dict[int, float] = field(default_factory=dict)
-    """What those who had declared one had last declared."""
+    superseded: bool = False
+    """Another committee went on with its updates."""
+    appellant: int | None = None
     commitments: dict[int, bytes] = field(default_factory=dict)
     sheets: dict[int, bytes] = field(default_factory=dict)
     salts: dict[int, bytes] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
-    judged: Moment | None = None
-    selection: Selection | None = None
+    exposed: set[int] = field(default_factory=set)
+    moment: Moment | None = None
+    """What a selector goes by."""
+    findings: dict[int, Finding] = field(default_factory=dict)
+    weights: dict[int, int] = field(default_factory=dict)
+    """Of the accepted updates, in the aggregate."""
     attestations: dict[int, tuple[Cid, bytes]] = field(default_factory=dict)
+    outcome_hashes: dict[int, bytes] = field(default_factory=dict)
+    outcome: Outcome | None = None
+    selection: Selection | None = None
     payouts: list[Payout] = field(default_factory=list)
-    standings: dict[int, Standing] = field(default_factory=dict)
-    """The authors', before their payouts."""
+    fees: dict[int, int] = field(default_factory=dict)
+    sender: int | None = None
     model: ModelRecord | None = None
-    appellant: int | None = None
-    appeal_of: Round | None = None
 
     @property
-    def original_attempt(self) -> Round:
-        """The attempt in which the updates were submitted."""
-        return self.appeal_of or self
+    def manifests(self) -> dict[int, Cid]:
+        return self.updates.manifests
 
     @property
     def authors(self) -> list[int]:
@@ -164,20 +225,34 @@ class Round:
 
     def reputations_of(self, authors: Iterable[int]) -> list[float]:
         """From 0 to 1."""
-        return [self.original_attempt.reputations[author] / (2 * NEUTRAL) for author in authors]
+        return [self.updates.standings[author].reputation / (2 * NEUTRAL) for author in authors]
+
+    def game_weights(self, authors: Iterable[int]) -> list[int]:
+        """By which validators weigh the updates when they score them."""
+        standings = [self.updates.standings[author] for author in authors]
+        if self.by_weight:
+            return [standing.weight for standing in standings]
+        return [trusted_weight(standing, OUTSIDER_REPUTATION) for standing in standings]
+
+    def judge(self, findings: Iterable[Finding] | None = None) -> None:
+        """Take these findings, or those that follow from the sheets."""
+        if findings is None:
+            findings = findings_of(self.marks.values(), len(self.manifests), len(self.committee))
+        self.findings = dict(zip(self.authors, findings, strict=True))
+        self.weights = accepted_weights(self.findings, self.updates.standings, self.by_weight)
 
     @property
-    def scores(self) -> dict[int, list[Score | None]]:
-        return {member: decode_scores(sheet) for member, sheet in self.sheets.items()}
+    def marks(self) -> dict[int, list[Mark]]:
+        return {member: decode_marks(sheet) for member, sheet in self.sheets.items()}
 
     @property
     def valid(self) -> list[int]:
-        return [verdict.member for verdict in self.verdicts if verdict.valid]
+        return [author for author, one in self.findings.items() if isinstance(one, Median)]
 
     @property
     def accepted(self) -> list[int]:
-        return [verdict.member for verdict in self.verdicts if verdict.accepted]
+        return list(self.weights)
 
     @property
     def void(self) -> bool:
-        return self.closed is not None and self.model is None and self.appellant is None
+        return self.closed is not None and self.model is None and not self.superseded

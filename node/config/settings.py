@@ -19,7 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-from incentives.draw import JUDGING_WORK
 from node.config.choices import (
     AGGREGATORS,
     COMPRESSIONS,
@@ -111,6 +110,7 @@ class Settings(BaseModel):
     participation_floor: float = Field(0.0, ge=0, le=1)
     committee: int = Field(5, ge=3, le=15)
     round_reward: Decimal = Field(Decimal(1000), gt=0)
+    validator_share: Decimal = Field(Decimal("0.03"), ge=0, le=Decimal("0.5"))
     stake: Decimal = Field(Decimal(3000), gt=0)
     penalty: Decimal = Field(Decimal(1500), gt=0)
 
@@ -158,13 +158,8 @@ class Settings(BaseModel):
             )
         if not self.round_reward < self.penalty <= self.stake:
             raise ValueError(
-                "round_reward < penalty <= stake must hold, so that withholding a reveal "
-                "costs more than a round pays"
-            )
-        if (self.trainers or self.min_members) > (most := JUDGING_WORK // (self.committee + 4)):
-            raise ValueError(
-                f"a committee of {self.committee} can score at most {most} members a round; "
-                "set trainers to that or less"
+                "round_reward < penalty <= stake must hold, so that withholding a part of "
+                "the seed costs more than a round pays"
             )
         if self.contribution == "exact" and (self.trainers or self.min_members) > MAX_EXACT_UPDATES:
             raise ValueError(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from eth_keys.constants import SECPK1_N
 from eth_keys.datatypes import PrivateKey, Signature
 from eth_keys.exceptions import BadSignature
 from eth_typing import ChecksumAddress
@@ -104,6 +105,11 @@ class Key:
     def sign(self, message: bytes) -> bytes:
         return self.private_key.sign_msg_hash(_personal(message)).to_bytes()
 
+    def sign_hash(self, digest: bytes) -> bytes:
+        """In the 64 bytes of EIP-2098, where the recovery bit is the highest of `s`."""
+        signature = self.private_key.sign_msg_hash(digest)
+        return int(signature.r << 256 | signature.v << 255 | signature.s).to_bytes(64)
+
     def check_chain(self, is_development: bool) -> None:
         if not is_development and (self.devnet or self._is_public()):
             raise ConfigError(
@@ -148,9 +154,20 @@ def read_card(card: str) -> tuple[ChecksumAddress, X25519PublicKey]:
 
 
 def signer_of(message: bytes, signature: bytes) -> ChecksumAddress | None:
+    return _recover(_personal(message), signature)
+
+
+def signer_of_hash(digest: bytes, compact: bytes) -> ChecksumAddress | None:
+    """Like the contract, it takes only the lower of a signature's two forms."""
+    v, s = divmod(int.from_bytes(compact[32:]), 2**255)
+    is_low = 2 * s < SECPK1_N
+    return _recover(digest, compact[:32] + s.to_bytes(32) + bytes([v])) if is_low else None
+
+
+def _recover(digest: bytes, signature: bytes) -> ChecksumAddress | None:
     try:
         signed = Signature(signature, backend=BACKEND)
-        return _address(BACKEND.ecdsa_recover(_personal(message), signed).to_bytes())
+        return _address(BACKEND.ecdsa_recover(digest, signed).to_bytes())
     except BadSignature, ValidationError, TypeError:  # The last is for no bytes at all.
         return None
 

@@ -1,6 +1,6 @@
 """What differs in the formats of earlier releases, so that their runs stay readable.
 
-The rules by which contract version 1 paid are in `incentives.settlement`, beside today's.
+The other modules here read, check and explain the rounds of contracts 1 to 3.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ _CONTRACT_BUILDS = {
     "3a14db38bb267755bb8322bfcdf4b13ff67bca42cb9c731b24b32bc5cec4dfd0": 18 * 32,
 }
 """The SHA-256 of each released bytecode, with the size of its constructor's arguments."""
+ABI_PATH = Path(__file__).with_name("abi.json")
 
 DIGITS_TASK = {
     "__init__.py": hashlib.sha256().hexdigest(),
@@ -34,7 +35,7 @@ def settings_changes(charter_version: int, compression: str) -> dict[str, Any]:
     """The settings that say, in today's terms, what a charter of that version meant."""
     changes: dict[str, Any] = {}
     if charter_version <= 3:
-        changes |= {"momentum_restart": False, "binary_floats": False}
+        changes |= {"momentum_restart": False, "binary_floats": False, "validator_share": 0}
     if charter_version == 2 and compression.startswith("top-k"):
         changes["compression"] = f"wide-{compression}"
     if charter_version == 1:

@@ -87,8 +87,5 @@ class Draft:
             token.address,
             *pinned,
             tuple(rules.values()),
-            settings.pay == "weight",
-            settings.trainers,
-            settings.uses_selector,
         )
         return Locator(chain_id=client.chain_id, address=federation.address, block=block)

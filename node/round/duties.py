@@ -3,13 +3,14 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from node.chain.ledger import Ledger
+from node.chain.ledger import Ledger, Stage
 from node.chain.records import Member, Phase, Status
 
 
 class Action(Enum):
     JOIN = auto()
     REPORT_BACK = auto()
+    COMMIT_SEED = auto()
     REVEAL_SEED = auto()
     TRAIN = auto()
     SCORE = auto()
@@ -21,12 +22,14 @@ class Action(Enum):
 
 class Duty(NamedTuple):
     action: Action
-    attempt: int
-    phase: Phase
+    stage: Stage
+    ledger: Ledger
+    """A reorg replaces it, and so starts every duty afresh."""
 
 
 _WHEN_DUE = {
-    Phase.SEED: Action.REVEAL_SEED,
+    Phase.SEED: Action.COMMIT_SEED,
+    Phase.SEED_REVEAL: Action.REVEAL_SEED,
     Phase.SUBMIT: Action.TRAIN,
     Phase.SCORE: Action.SCORE,
     Phase.REVEAL: Action.REVEAL,
@@ -35,21 +38,22 @@ _WHEN_DUE = {
 
 
 def duty_of(ledger: Ledger, member: Member, url: str, may_rejoin: bool) -> Duty:
+    is_away = member.status is Status.DORMANT or member.url != url
     if ledger.phase is Phase.ENDED or (member.status is Status.LEFT and not may_rejoin):
         action = Action.FINISH
+    elif ledger.attempt < member.suspended_until:
+        action = Action.FOLLOW
     elif not member.staked:
         action = Action.JOIN
-    elif owes_reveal(ledger, member) and member.id in ledger.due:
-        action = _WHEN_DUE[ledger.phase]
-    elif member.status is Status.DORMANT or member.url != url:
+    elif is_away and not owes_reveal(ledger, member):
         action = Action.REPORT_BACK
     else:
         action = _WHEN_DUE[ledger.phase] if member.id in ledger.due else Action.FOLLOW
-    return Duty(action, ledger.attempt, ledger.phase)
+    return Duty(action, ledger.stage, ledger)
 
 
 def owes_reveal(ledger: Ledger, member: Member) -> bool:
-    """Whether going offline now would cost stake."""
-    if ledger.phase is Phase.SCORE:
-        return member.id in ledger.round.commitments
-    return ledger.phase in (Phase.SEED, Phase.REVEAL) and member.id in ledger.due
+    """Whether going offline now would cost stake: only a part of the seed does."""
+    if ledger.phase is Phase.SEED:
+        return member.id in ledger.asked - ledger.due
+    return ledger.phase is Phase.SEED_REVEAL and member.id in ledger.due

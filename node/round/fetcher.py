@@ -104,7 +104,7 @@ class Fetcher:
         root = round_.manifests[author]
         place = (round_.attempt, author, root)
         if place not in self._updates:
-            first, ask_all = round_.original_attempt, time.monotonic() + ASK_VALIDATORS_SECONDS
+            first, ask_all = round_.appeal_of or round_, time.monotonic() + ASK_VALIDATORS_SECONDS
 
             def holders() -> list[int]:
                 validators = round_.committee if time.monotonic() > ask_all else round_.commitments

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from incentives.appeal import is_outvoted
 from incentives.scores import Mark, encode_scores
-from node.chain.contract import commitment
 from node.chain.declaration import Declaration
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.chain.membership import Membership
-from node.chain.records import ModelRecord, Phase, Round, Selection
+from node.chain.messages import NO_DECLARATION, Outcome, seed_commitment
+from node.chain.records import Phase, Round, Selection
 from node.chain.sender import Sender
 from node.identity.keys import Key, OverlayIdentity
 from node.learning.evaluation import evaluate_holdout
@@ -23,9 +23,12 @@ from node.learning.training.learner import Learner
 from node.learning.training.local_round import RoundContext
 from node.learning.valuation.validation import judge
 from node.round.fetcher import Fetcher
-from node.round.outcome import state_after
+from node.round.mailbox import Mailbox, Submission
+from node.round.outcome import outcome_of, state_after
+from node.round.registration import hand_in
 from node.round.selection import selection_after
 from node.round.timing import trial
+from node.round.validator import Validator
 from node.storage.blob_store import BlobStore
 from node.storage.journal import Journal
 from node.system import tuning
@@ -55,16 +58,19 @@ class RoundHandler:
     """The `make_` methods run on the computing thread."""
 
     overlay_type: type[Overlay] = Overlay
+    validator_type: type[Validator] = Validator
 
     def __init__(self, key: Key, indexer: Indexer, resources: Resources) -> None:
         self._key, self.indexer = key, indexer
         self.blobs, self.journal, self.learner, self._run_job, password, self._seconds = resources
         self.membership = Membership(indexer, Sender(indexer.client, key))
         identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}{password}")
-        patience = self.blobs.charter.settings.fetch_seconds
-        self.overlay = self.overlay_type(identity, self.blobs.store, patience)
+        self._patience = self.blobs.charter.settings.fetch_seconds
+        self.overlay = self.overlay_type(identity, self.blobs.store, self._patience)
         self.fetcher = Fetcher(indexer, self.blobs, self.overlay)
+        self.mailbox = Mailbox(indexer, self.overlay, key.address)
         self._published: Cid | None = None
+        self._validator: Validator | None = None
 
     @property
     def ledger(self) -> Ledger:
@@ -74,9 +80,10 @@ class RoundHandler:
     def me(self) -> int:
         return self.membership.member.id
 
-    def start_round(self, attempt: int) -> None:
+    def start_attempt(self, round_: Round) -> None:
         self.fetcher.start_round()
-        self.journal.prune(attempt)
+        self.mailbox.forget_before(round_.attempt)
+        self.journal.prune(round_.updates.attempt)
 
     def make_update(self, round_: Round, base: Model) -> bytes:
         return self.learner.update(base, self.batch_seed(round_), self.context(round_))
@@ -95,42 +102,58 @@ class RoundHandler:
             self.learner,
             base,
             list(updates.values()),
-            self.ledger.weights(updates),
+            round_.game_weights(updates),
             round_.reputations_of(updates),
             round_.number,
         )
         return dict(zip(updates, marks, strict=True))
 
     def make_state(self, round_: Round, base: State, updates: Mapping[int, Update]) -> State:
-        charter, task = self.blobs.charter, self.learner.task
-        return state_after(self.ledger, round_, charter, task, base, updates)
+        return state_after(round_, self.blobs.charter, self.learner.task, base, updates)
 
     def make_selection(self, round_: Round) -> Selection:
+        if not self.learner.settings.uses_selector:
+            return Selection(frozenset(), unpaid=False)
         return selection_after(self.ledger, round_, self.learner.settings, self.learner.task)
 
     async def join(self, url: str) -> None:
         if self.learner.settings.selects_by_declarations:
             first = await self.blobs.read_model(self.ledger.models[0])
-            await self._declare(first, None)
-        await self.membership.join(url, self.pledge(0, b""))
+            declaration = await self._compute(lambda: self.make_declaration(first, None))
+            await self.membership.act("declare", declaration.encode())
+        await self.membership.join(url)
 
-    async def train(self, round_: Round) -> None:
+    async def commit_seed(self) -> None:
+        await self.membership.check_gas(calls=2)  # Never commit without the means to reveal.
+        await self.membership.act("commitSeed", seed_commitment(self._key.address, self._seed_salt))
+
+    async def reveal_seed(self) -> None:
+        await self.membership.act("revealSeed", self._seed_salt)
+
+    async def train(self, round_: Round) -> Submission:
+        if round_.voids:  # Another update that reached nobody would only spend privacy and gas.
+            await self.overlay.until_linked()
         started, base = time.monotonic(), await self.fetcher.model(round_.base)
 
-        def train() -> tuple[Cid, float | None]:
-            if (blob := self.journal.update(round_)) is not None:
-                return blob.root, None
-            blob = self.blobs.seal_update(
-                self.ledger, round_, self.me, self.make_update(round_, base)
-            )
-            self.journal.save_update(round_, blob)
-            return blob.root, time.monotonic() - started
+        def train() -> tuple[bytes, bytes]:
+            seconds = None
+            if (blob := self.journal.update(round_)) is None:
+                data = self.make_update(round_, base)
+                blob = self.blobs.seal_update(self.ledger, round_, self.me, data)
+                self.journal.save_update(round_, blob)
+                seconds = time.monotonic() - started
+            if not self.learner.settings.declares:
+                return blob.root.digest, NO_DECLARATION
+            return blob.root.digest, self.make_declaration(base, seconds).encode()
 
-        root, seconds = await self._compute(train)
-        if self.learner.settings.declares:
-            await self._declare(base, seconds)
-        await self.membership.act("submit", round_.attempt, root.digest)
-        log.info("round %d: submitted update %s", round_.number, root)
+        manifest, declaration = await self._compute(train)
+        log.info("round %d: trained", round_.number)
+        stage = (round_.attempt, round_.base.cid.digest)
+        signature = self._key.sign_hash(self.ledger.domain.update(*stage, manifest, declaration))
+        return Submission(round_.attempt, self.me, manifest, signature, declaration)
+
+    async def submit(self, round_: Round, own: Submission) -> None:
+        await hand_in(self.membership, self.mailbox, round_, own, self._patience)
 
     async def publish(self) -> None:
         """Let the overlay at this member's update, once submission has closed."""
@@ -143,90 +166,78 @@ class RoundHandler:
             self._published = root
 
     async def score(self, round_: Round) -> None:
+        if self.journal.scores(round_) is not None:
+            return
         base = await self.fetcher.state(round_.base)
         seconds = (self.ledger.deadline - self.indexer.now()) / 2
         updates = await self.fetcher.available(round_, base.model, seconds)
 
-        def score() -> bytes:
+        def score() -> None:
             marks = self.make_marks(round_, base, updates)
-            sheet = encode_scores([marks.get(author) for author in round_.authors])
-            pledge = self.pledge(round_.attempt, sheet)
-            self.journal.save_scores(round_.attempt, pledge, sheet)
-            return pledge
+            self.journal.save_scores(round_, encode_scores([*map(marks.get, round_.authors)]))
 
-        pledge = await self._compute(score)
-        await self.membership.check_gas(calls=3)  # Never commit without the means to reveal.
-        await self.membership.act("commit", round_.attempt, len(round_.manifests), pledge)
+        await self._compute(score)
         log.info("round %d: scored %d updates", round_.number, len(updates))
 
-    async def reveal(self, round_: Round) -> None:
-        sheet = self.journal.scores(round_.attempt, round_.commitments[self.me])
-        if sheet is None:
-            raise StoreError(
-                "the committed scores are not in this --dir; use the one that has them"
-            )
-        await self.membership.act("reveal", round_.attempt, sheet, self.salt(round_.attempt))
+    def validator(self, round_: Round) -> Validator:
+        """Once this member has scored."""
+        if self._validator is None or self._validator.round is not round_:
+            if (sheet := self.journal.scores(round_)) is None:
+                raise StoreError("the committed scores are not in this --dir; use the one that has")
+            opening = (sheet, self._secret("salt", round_.attempt, round_.updates.hash))
+            means = (self._key, self.membership, self.mailbox)
+            self._validator = self.validator_type(*means, round_, opening)
+        return self._validator
 
-    async def attest(self, round_: Round) -> None:
-        if self.ledger.may_appeal and self.disputes(round_):
-            return await self._appeal(round_, "the medians are not the shared set's scores")
+    async def conclude(self, round_: Round) -> Outcome | None:
+        """None if there are grounds to appeal."""
+        if not round_.is_final and self.disputes(round_):
+            log.warning("round %d: appealing: the medians are not this member's", round_.number)
+            return None
         base = await self.fetcher.state(round_.base)
         pulls = (self.fetcher.update(round_, author, base.model) for author in round_.valid)
         try:
             updates = dict(zip(round_.valid, await asyncio.gather(*pulls), strict=True))
         except (BlockMissingError, MalformedError) as error:
-            if not self.ledger.may_appeal:
+            if round_.is_final:
                 raise
-            return await self._appeal(round_, f"an update counts as valid, but {error}")
+            log.warning("round %d: appealing: an update counts, but %s", round_.number, error)
+            return None
 
-        def combine() -> ModelRecord:
+        def combine() -> Outcome:
             state = self.make_state(round_, base, updates)
             record = self.blobs.seal_model(round_.number, round_.base, state)
             self.fetcher.foresee(record, state.model)
-            return record
+            log.info("round %d: the model is %s", round_.number, record.cid)
+            return outcome_of(round_, record, self.make_selection, self._has_shared)
 
-        record = await self._compute(combine)
-        attested = (round_.attempt, record.cid.digest, record.digest)
-        if self.ledger.uses_selector:
-            selection = await self._compute(lambda: self.make_selection(round_))
-            await self.membership.act("attestAndName", *attested, selection.encode())
-        else:
-            await self.membership.act("attest", *attested)
-        log.info("round %d: attested model %s", round_.number, record.cid)
-        return None
+        return await self._compute(combine)
 
     def disputes(self, round_: Round) -> bool:
-        """Without a shared set, honest validators disagree, and none can tell a lie from that."""
-        shared = self.learner.local_data.shared is not None
-        return shared and is_outvoted(round_.scores[self.me], round_.verdicts)
+        findings = list(round_.findings.values())
+        return is_outvoted(round_.marks[self.me], findings, self._has_shared)
 
     def context(self, round_: Round) -> RoundContext:
-        member, weights = self.membership.member, self.ledger.weights(round_.trainers)
+        member, weights = self.membership.member, self.ledger.weights(round_.updates.trainers)
         return RoundContext(
             round_.number, member.weight, weights, member.submitted, self.journal.state_file
         )
 
     def batch_seed(self, round_: Round) -> int:
-        """New for each submission phase, and the same whether or not rounds were appealed."""
-        return int.from_bytes(self._secret("batches", round_.attempt - self.ledger.appeals)[:7])
+        """New for each submission phase, and the same however many committees rounds took."""
+        return int.from_bytes(self._secret("batches", round_.number + self.ledger.voids)[:7])
 
-    def pledge(self, attempt: int, sheet: bytes) -> bytes:
-        return commitment(attempt, self._key.address, sheet, self.salt(attempt))
+    @property
+    def _has_shared(self) -> bool:
+        return self.learner.local_data.shared is not None
 
-    def salt(self, attempt: int) -> bytes:
-        return self._secret("salt", attempt)
-
-    async def _declare(self, base: Model, seconds: float | None) -> None:
-        declaration = await self._compute(lambda: self.make_declaration(base, seconds))
-        await self.membership.act("declare", *declaration.encode())
-
-    async def _appeal(self, round_: Round, grounds: str) -> None:
-        log.warning("round %d: appealing, because %s", round_.number, grounds)
-        await self.membership.act("appeal", round_.attempt)
+    @property
+    def _seed_salt(self) -> bytes:
+        return self._secret("seed", self.ledger.address, self.ledger.seedings)
 
     async def _compute[T](self, job: Callable[[], T]) -> T:
         with tuning.trimmed_heap() if self.blobs.is_large else nullcontext():
             return await self._run_job(job)
 
-    def _secret(self, purpose: str, attempt: int) -> bytes:
-        return self._key.derive(self.blobs.charter_cid, purpose, attempt)
+    def _secret(self, *purpose: object) -> bytes:
+        return self._key.derive(self.blobs.charter_cid, *purpose)

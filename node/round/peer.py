@@ -4,15 +4,17 @@ import asyncio
 import logging
 import socket
 import ssl
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from node.chain.ledger import Ledger
-from node.chain.records import Phase, Status
+from node.chain.records import Phase, Round, Status
 from node.errors import ChainError, DivergedError, RevertedError
 from node.round.deadlines import keep_time
 from node.round.duties import Action, Duty, duty_of
 from node.round.fetcher import RefusedModelError
 from node.round.handler import RoundHandler
+from node.round.registration import Registrar
 from node.system.concurrency import race
 from p2p.errors import BlockMissingError, MalformedError, StoreError
 
@@ -53,6 +55,7 @@ class Peer:
                 self.overlay.mesh.run(self._endpoint.listener, self._endpoint.tls),
                 keep_time(self.membership),
                 self._work(),
+                self._register(),
             )
         finally:
             self.membership.sender.abandon()
@@ -77,10 +80,33 @@ class Peer:
         while True:
             duty = self.duty()
             self.may_rejoin &= not self.membership.member.staked
-            if duty.attempt != self._attempt:
-                self._attempt = duty.attempt
-                self._handler.start_round(duty.attempt)
+            if self.ledger.attempt != self._attempt and self.ledger.attempts:
+                self._attempt = self.ledger.attempt
+                self._handler.start_attempt(self.ledger.round)
             await race(self._overtaken(duty), self._persist(duty))
+
+    async def _register(self) -> None:
+        """As the first validator, beside whatever else this member has to do."""
+
+        def assignment() -> Round | None:
+            ledger = self.ledger
+            is_open = ledger.phase is Phase.SUBMIT and ledger.due
+            is_first = is_open and self._handler.me in ledger.round.committee[:1]
+            return ledger.round if is_first else None
+
+        async def persist(registrar: Registrar) -> None:
+            while True:
+                try:
+                    await registrar.register()
+                except ChainError as error:
+                    log.info("could not register the updates: %s", error)
+                    await asyncio.sleep(1)
+
+        while True:
+            await self._indexer.until(assignment)
+            registrar = Registrar(self.membership, self._handler.mailbox, self.ledger.round)
+            over = self._indexer.until(lambda: assignment() is not registrar.round)  # noqa: B023
+            await race(over, persist(registrar))
 
     async def _overtaken(self, duty: Duty) -> None:
         await self._indexer.until(lambda: self.duty() != duty)
@@ -119,24 +145,34 @@ class Peer:
         log.error("%s", error)
         await asyncio.Future()
 
+    async def confer[*Given](
+        self, step: Callable[[*Given], Awaitable[None]], *given: *Given
+    ) -> None:
+        """The part of a duty that waits for other members, once this one's own work is done."""
+        await step(*given)
+
     async def perform(self, action: Action) -> None:
         handler = self._handler
-        if action is Action.REVEAL:
-            await handler.reveal(self.ledger.round)
         await handler.publish()
         match action:
             case Action.JOIN:
                 await handler.join(self._endpoint.url)
             case Action.REPORT_BACK:
                 await self.membership.act("reportBack", self._endpoint.url)
+            case Action.COMMIT_SEED:
+                await handler.commit_seed()
             case Action.REVEAL_SEED:
-                await self.membership.act("reveal", 0, b"", handler.salt(0))
+                await handler.reveal_seed()
             case Action.TRAIN:
-                await handler.train(self.ledger.round)
+                round_ = self.ledger.round
+                await self.confer(handler.submit, round_, await handler.train(round_))
             case Action.SCORE:
-                await handler.score(self.ledger.round)
+                await handler.score(round_ := self.ledger.round)
+                await self.confer(handler.validator(round_).agree, handler.conclude)
+            case Action.REVEAL:
+                await handler.validator(self.ledger.round).reveal()
             case Action.ATTEST:
-                await handler.attest(self.ledger.round)
+                await handler.validator(self.ledger.round).attest(handler.conclude)
             case Action.FOLLOW:
                 await self.fetcher.model(self.ledger.model)
             case Action.FINISH:

@@ -35,16 +35,20 @@ def selection_after(
 
 
 def pool_after(ledger: Ledger, round_: Round) -> Pool:
-    """What a selector goes by: the ledger as it stood at the round's verdicts."""
-    events, eligible, entropy = round_.judged or Moment(0, (), 0)
+    """What a selector goes by: the ledger as it stood when the round's updates were scored."""
+    events, eligible, entropy = round_.moment or Moment(0, (), 0)
     candidates = [
         _candidate(ledger, ledger.members[one], round_.number, events) for one in eligible
     ]
     utilities = [
-        math.fsum(ledger.members[author].weight * loss for author, loss in one.losses.items())
+        math.fsum(
+            ledger.members[author].weight * loss for author, loss in one.updates.losses.items()
+        )
         for one in (*ledger.settled[: round_.number - 1], round_)
     ]
-    return Pool(round_.number + 1, ledger.trainers, candidates, utilities, entropy.to_bytes(32))
+    return Pool(
+        round_.number + 1, ledger.rules["trainers"], candidates, utilities, entropy.to_bytes(32)
+    )
 
 
 def _candidate(ledger: Ledger, member: Member, number: int, events: int) -> Candidate:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -13,8 +13,8 @@ from typing import Self
 from fedledger.errors import FedledgerError
 from node.chain.client import Client
 from node.chain.indexer import Indexer
-from node.chain.records import Phase, Status
-from node.errors import ChainError, ConfigError, RevertedError
+from node.chain.records import VERSION, Phase, Status
+from node.errors import ChainError, ConfigError
 from node.export.model import keep_for_export
 from node.export.personal import write_personal
 from node.identity.keys import Key
@@ -38,9 +38,6 @@ from p2p.errors import BlockMissingError
 from p2p.files import write_atomic
 
 log = logging.getLogger(__name__)
-
-_WITHDRAWN = "withdrawn"
-"""Marks a node that took its stake back only because it was stopped before round 1."""
 
 
 @dataclass
@@ -83,6 +80,12 @@ class Node:
                 raise ChainError(
                     f"{locator.address} is not fedledger's contract; do not stake in it"
                 )
+            if (version := indexer.ledger.version) < VERSION:
+                raise ChainError(
+                    f"{locator.address} is a contract of version {version}, in which this release "
+                    "can audit, export, claim and leave, but not train; run the node with the "
+                    "release that created it"
+                )
             home.save_locator(locator)  # Only now: a mistyped address must not be remembered.
             if key.address not in indexer.ledger.by_address and locator.confirmations:
                 await _await_admission(indexer, key)
@@ -97,7 +100,7 @@ class Node:
             resources = Resources(blobs, Journal(journal), learner, compute)
             handler = RoundHandler(key, indexer, resources)
             peer, tracker = Peer(handler, endpoint), Tracker(home, handler, compute)
-            peer.may_rejoin = config.rejoin or (home.folder / _WITHDRAWN).exists()
+            peer.may_rejoin = config.rejoin
             if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
             yield cls(home, indexer, blobs, learner, peer, tracker, endpoint, compute, api)
@@ -177,29 +180,20 @@ class Node:
         await stop.wait()
         membership = self.peer.membership
         log.warning("stopping once nothing is left to reveal; stop again to risk the stake")
-        while True:
-            if self.indexer.ledger.phase is Phase.SETUP and membership.member.staked:
-                # A founder that is away when the last one joins would be slashed for its seed.
-                (self.home.folder / _WITHDRAWN).touch()
-                with suppress(RevertedError):
-                    await membership.act("leaveFederation")
-            elif not (membership.acting or owes_reveal(self.indexer.ledger, membership.member)):
-                return
+        while membership.acting or owes_reveal(self.indexer.ledger, membership.member):
             await asyncio.sleep(0.05)
 
     async def _narrate(self) -> None:
         stage, told = None, len(self.peer.membership.member.history)
         while True:
             ledger = self.indexer.ledger
-            if ledger.attempts and self.peer.membership.member.staked:
-                (self.home.folder / _WITHDRAWN).unlink(missing_ok=True)
             for number, payout in self.peer.membership.member.history[told:]:
                 facts = {"round": number, "reputation": payout.reputation, "reward": payout.reward}
-                log.info("round settled", extra=facts | {"debt": payout.debt})
+                log.info("round settled", extra=facts | {"contribution": payout.contribution})
                 told += 1
-            if stage != (stage := (ledger.attempt, ledger.phase)):
+            if stage != (stage := ledger.stage):
                 number = ledger.round.number if ledger.attempts else 0
-                phase = ledger.phase.name.lower()
+                phase = ledger.phase.label
                 log.info("phase opened", extra={"round": number, "phase": phase})
             await self.indexer.next_change()
 

@@ -121,7 +121,7 @@ def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:
         "chain": ledger.chain_id,
         "federation": ledger.address,
         "round": round_.number,
-        "attempt": round_.original_attempt.attempt,
+        "attempt": round_.updates.attempt,
         "author": ledger.members[author].address,
         "base": str(round_.base.cid),
     }

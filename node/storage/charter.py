@@ -2,6 +2,7 @@
 
 import hashlib
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -19,6 +20,9 @@ from p2p.errors import MalformedError
 
 if TYPE_CHECKING:
     from node.learning.model.network import Network
+
+RESTART_COSINE, EARLY_ROUNDS = 0.3, 5
+"""Healthy training still turns sharply in its early rounds, so only a reversal counts there."""
 
 
 class Charter(BaseModel):
@@ -78,13 +82,14 @@ class Charter(BaseModel):
         beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
         own = task if is_own(settings.aggregator) else None
         rule = (settings.aggregator, settings.clip, settings.hostile_share)
+        least = RESTART_COSINE if number > EARLY_ROUNDS else 0.0
         return AggregationRule(
             beta,
             *rule,
             self.adaptive,
             own,
             settings.learning_rate,
-            restart=settings.momentum_restart,
+            restart_below=least if settings.momentum_restart else None,
         )
 
     def rebuild(self, folder: Path, device: str = "cpu") -> Network:
@@ -110,11 +115,16 @@ def key_digest(key: bytes) -> str:
 
 def contract_rules(settings: Settings, decimals: int) -> dict[str, int]:
     """The settings that the contract enforces, in the order of its `Rules`."""
+    reward = to_units(settings.round_reward, decimals, "round_reward")
     return {
         "rounds": settings.rounds,
         "minMembers": settings.min_members,
         "committee": settings.committee,
-        "roundReward": to_units(settings.round_reward, decimals, "round_reward"),
+        "trainers": settings.trainers,
+        "usesSelector": settings.uses_selector,
+        "paysByWeight": settings.pay == "weight",
+        "roundReward": reward,
+        "roundFees": int(reward * Fraction(settings.validator_share)),
         "stake": to_units(settings.stake, decimals, "stake"),
         "penalty": to_units(settings.penalty, decimals, "penalty"),
         "submitSeconds": settings.submit_seconds,

@@ -1,4 +1,4 @@
-"""What a member has promised on the chain, saved before it promises, so that it can deliver."""
+"""What a member has signed for, saved before it signs, so that it can deliver."""
 
 from functools import partial
 from pathlib import Path
@@ -37,18 +37,21 @@ class Journal:
         root, blocks = msgspec.msgpack.decode(path.read_bytes(), type=_Saved)
         return Blob(Cid.from_bytes(root), {Cid.from_bytes(c): b for c, b in blocks.items()})
 
-    def save_scores(self, attempt: int, commitment: bytes, scores: bytes) -> None:
-        self._write(self._folder / f"{attempt}-{commitment.hex()}.scores", scores)
+    def save_scores(self, round_: Round, scores: bytes) -> None:
+        self._write(self._scores_path(round_), scores)
 
-    def scores(self, attempt: int, commitment: bytes) -> bytes | None:
-        path = self._folder / f"{attempt}-{commitment.hex()}.scores"
+    def scores(self, round_: Round) -> bytes | None:
+        path = self._scores_path(round_)
         return path.read_bytes() if path.exists() else None
 
     def prune(self, attempt: int) -> None:
-        """The attempts before are kept in case of an appeal or a reorg."""
+        """The attempts before are kept in case of a reorg."""
         for path in self._folder.glob("[0-9]*-*"):
             if int(path.name.partition("-")[0]) < attempt - 2:
                 path.unlink()
 
     def _update_path(self, round_: Round) -> Path:
-        return self._folder / f"{round_.original_attempt.attempt}-{round_.base.cid}.update"
+        return self._folder / f"{round_.updates.attempt}-{round_.base.cid}.update"
+
+    def _scores_path(self, round_: Round) -> Path:
+        return self._folder / f"{round_.attempt}-{round_.updates.hash.hex()}.scores"

@@ -1,4 +1,4 @@
-"""Rounds, as their last committee heard them."""
+"""Rounds, each as its last attempt went."""
 
 from collections.abc import Iterable, Iterator
 from statistics import mode
@@ -6,8 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from incentives.scores import Mark, Score, decode_marks
-from incentives.settlement import Verdict
+from incentives.scores import Finding, Mark, Median, Score, decode_marks
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.errors import NotFoundError
@@ -28,6 +27,9 @@ class RoundSummary(BaseModel):
     appealed_by: str | None
     """The validator of the first committee that had this larger one drawn."""
     rewards: Amount
+    """For training."""
+    fees: Amount
+    """For validating."""
 
 
 class ScoreView(BaseModel):
@@ -51,6 +53,7 @@ class RoundView(RoundSummary):
     """Those who were due to submit."""
     updates: list[UpdateView]
     attesters: list[str]
+    fees_by_validator: dict[str, Amount]
     transaction: str | None
 
 
@@ -63,7 +66,7 @@ def status_of(round_: Round) -> Status:
 
 
 def summary_of(ledger: Ledger, round_: Round) -> RoundSummary:
-    appellant = round_.original_attempt.appellant
+    appellant = round_.appeal_of.appellant if round_.appeal_of else None
     return RoundSummary(
         round=round_.number,
         attempt=round_.attempt,
@@ -75,6 +78,7 @@ def summary_of(ledger: Ledger, round_: Round) -> RoundSummary:
         accepted=len(round_.accepted),
         appealed_by=None if appellant is None else ledger.members[appellant].address,
         rewards=sum(payout.reward for payout in round_.payouts),
+        fees=sum(round_.fees.values()),
     )
 
 
@@ -90,16 +94,17 @@ def updates_of(ledger: Ledger, round_: Round, only: int | None = None) -> Iterat
     for index, author in enumerate(round_.authors):
         if only not in (None, author):
             continue
-        verdict = round_.verdicts[index] if round_.verdicts else None
+        finding, judged = round_.findings.get(author), bool(round_.findings)
+        accepted = author in round_.weights
         place = slice(4 * index, 4 * index + 4)
         given = {by: decode_marks(sheet[place])[0] for by, sheet in sheets.items()}
         yield UpdateView(
             author=ledger.members[author].address,
             manifest=str(round_.manifests[author]),
             scores={by: _score(mark) for by, mark in given.items()},
-            median=ScoreView(**verdict._asdict()) if verdict and verdict.valid else None,
-            accepted=verdict.accepted if verdict else None,
-            rejection=_rejection(verdict, given.values()) if verdict else None,
+            median=_score(finding),
+            accepted=accepted if judged else None,
+            rejection=_rejection(finding, given.values()) if judged and not accepted else None,
             reward=round_.payouts[index].reward if round_.payouts else None,
         )
 
@@ -108,20 +113,21 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
     round_ = round_numbered(ledger, number)
     return RoundView(
         **dict(summary_of(ledger, round_)),
-        trainers=ledger.addresses(round_.original_attempt.trainers),
+        trainers=ledger.addresses(round_.updates.trainers),
         updates=list(updates_of(ledger, round_)),
         attesters=ledger.addresses(round_.model.attesters if round_.model else ()),
+        fees_by_validator={ledger.members[one].address: fee for one, fee in round_.fees.items()},
         transaction=round_.closed.transaction if round_.closed else None,
     )
 
 
-def _score(mark: Mark) -> ScoreView | None:
-    return ScoreView(**mark._asdict()) if isinstance(mark, Score) else None
+def _score(mark: Mark | Finding) -> ScoreView | None:
+    return ScoreView(**mark._asdict()) if isinstance(mark, Score | Median) else None
 
 
-def _rejection(verdict: Verdict, marks: Iterable[Mark]) -> str | None:
-    if verdict.valid:
-        return None if verdict.accepted else "reputation"
+def _rejection(finding: Finding, marks: Iterable[Mark]) -> str:
+    if isinstance(finding, Median):
+        return "reputation"
     reasons = [mark for mark in marks if not isinstance(mark, Score)]
     reason = mode(reasons) if reasons else None
     return reason.name.lower() if reason else "missing"

@@ -55,13 +55,13 @@ def provenance_of(ledger: Ledger, record: ModelRecord) -> Provenance:
         event = round_.closed or event
         paid = {payout.member: payout.reward for payout in round_.payouts}
         accepted = [ledger.members[author] for author in round_.accepted]
-        total = sum(member.weight for member in accepted)
+        total = sum(round_.weights.values())
         contributors = [
             Contributor(
                 address=member.address,
                 name=member.name,
                 manifest=str(round_.manifests[member.id]),
-                share=member.weight / total,
+                share=round_.weights[member.id] / total,
                 reward=paid[member.id],
             )
             for member in accepted

@@ -1,9 +1,12 @@
 """Members, their reputation and their rewards."""
 
+from collections import Counter
+
 from pydantic import BaseModel
 
+from incentives.settlement import PAR
 from node.chain.ledger import Ledger
-from node.chain.records import Member
+from node.chain.records import VERSION, Member
 from node.views.common import ALL_ROUNDS, Amount, fraction, member_at
 
 
@@ -14,9 +17,14 @@ class PeerView(BaseModel):
     weight: int
     url: str
     reputation: float
+    contribution: float | None = None
+    """Its Shapley values so far for each unit of weight, where an average member has 1."""
     rewards: Amount
+    fees: Amount = 0
+    """The part of the rewards that is not for training."""
     claimable: Amount
     debt: Amount
+    """Only under contracts 1 to 3, which have no contribution."""
     stake: Amount
     slashed: Amount
 
@@ -36,6 +44,8 @@ class ReputationView(BaseModel):
 class RewardPoint(BaseModel):
     round: int
     reward: Amount
+    fee: Amount
+    """Is part of the reward."""
     debt: Amount
 
 
@@ -49,14 +59,14 @@ class RewardsView(BaseModel):
 
 
 def peers(ledger: Ledger) -> list[PeerView]:
-    return [peer_of(member) for member in ledger.members]
+    return [peer_of(ledger, member) for member in ledger.members]
 
 
 def peer(ledger: Ledger, address: str) -> PeerView:
-    return peer_of(member_at(ledger, address))
+    return peer_of(ledger, member_at(ledger, address))
 
 
-def peer_of(member: Member) -> PeerView:
+def peer_of(ledger: Ledger, member: Member) -> PeerView:
     return PeerView(
         address=member.address,
         name=member.name,
@@ -64,7 +74,9 @@ def peer_of(member: Member) -> PeerView:
         weight=member.weight,
         url=member.url,
         reputation=fraction(member.reputation),
+        contribution=member.contribution / PAR if ledger.version == VERSION else None,
         rewards=member.rewards,
+        fees=sum(amount for _, amount in member.fees),
         claimable=member.rewards - member.claimed,
         debt=member.debt,
         stake=member.stake,
@@ -88,15 +100,19 @@ def reputation(ledger: Ledger, address: str, span: range = ALL_ROUNDS) -> Reputa
 
 def rewards(ledger: Ledger, address: str, span: range = ALL_ROUNDS) -> RewardsView:
     member = member_at(ledger, address)
+    payouts, fees = dict(member.history), Counter[int]()
+    for number, amount in member.fees:
+        fees[number] += amount
+
+    def point(number: int) -> RewardPoint:
+        reward, debt = (one.reward, one.debt) if (one := payouts.get(number)) else (0, 0)
+        return RewardPoint(round=number, reward=reward + fees[number], fee=fees[number], debt=debt)
+
     return RewardsView(
         address=member.address,
         rewards=member.rewards,
         claimed=member.claimed,
         claimable=member.rewards - member.claimed,
         debt=member.debt,
-        history=[
-            RewardPoint(round=n, reward=p.reward, debt=p.debt)
-            for n, p in member.history
-            if n in span
-        ],
+        history=[point(number) for number in sorted({*payouts, *fees}) if number in span],
     )

@@ -16,6 +16,8 @@ class Odds(BaseModel):
     """That they hold most validators."""
     capture: float
     """That an appeal does not stop them either."""
+    capture_in_run: float
+    """That this happens in at least one of the federation's rounds."""
 
 
 class FederationView(BaseModel):
@@ -52,7 +54,7 @@ def federation(ledger: Ledger) -> FederationView:
         token=ledger.token,
         charter=str(ledger.charter),
         model=str(ledger.model.cid),
-        phase=ledger.phase.name.lower(),
+        phase=ledger.phase.label,
         ending=None if ledger.ending is None else ledger.ending.name.lower().replace("_", " "),
         round=ledger.round.number if ledger.attempts else 0,
         rounds=ledger.rules["rounds"],
@@ -78,7 +80,8 @@ def _odds(ledger: Ledger) -> list[Odds]:
             members=members,
             hostile=hostile,
             majority=majority_odds(members, hostile, validators),
-            capture=capture(members, hostile, validators),
+            capture=(each := capture(members, hostile, validators)),
+            capture_in_run=1 - (1 - each) ** ledger.rules["rounds"],
         )
         for hostile in sorted({max(members // 5, 1), max(2 * members // 5, 1)})
     ]

@@ -1,8 +1,13 @@
 """From each validator's score to a member's payout, step by step."""
 
-from incentives.scores import Score
-from incentives.settlement import settle
+from typing import Any
+
+from incentives.scores import Median, Score
+from incentives.settlement import PAR, Working, settle
 from node.chain.ledger import Ledger
+from node.chain.records import Round
+from node.legacy import settlement as legacy
+from node.legacy.ledger import LegacyLedger
 from node.views.attempts import UpdateView, updates_of
 from node.views.common import Amount, fraction, member_at
 
@@ -17,18 +22,30 @@ class WorkingView(UpdateView):
     """Of the weight of the round's valid updates."""
     reputation_before: float
     reputation: float
-    bar: float
-    """The reputation to exceed for acceptance."""
-    worth: int
-    """The shared median, as far as the hold-out median bears it out."""
-    points: int
-    """The worth that would earn the round's whole reward."""
     claim: Amount
     cap: Amount
     credit: Amount
-    """The claim within the cap; at most 0 for a rejected update."""
-    debt_before: Amount
-    debt: Amount
+    """The claim within the cap."""
+
+    influence: float | None = None
+    """Its share of the aggregate: by weight, less where its reputation was below a newcomer's."""
+    margin: int | None = None
+    """By how much its score could be negative at no cost in reputation."""
+    contribution_before: float | None = None
+    contribution: float | None = None
+    effort: float | None = None
+    """Below 1 if it changed the validators' losses less than a third as much as the others did."""
+    forfeited: bool = False
+    """Its author appealed without grounds."""
+
+    bar: float = 0.0
+    """The reputation to exceed for acceptance. This and the rest vary only in contracts 1 to 3."""
+    worth: int = 0
+    """The shared median, as far as the hold-out median bears it out."""
+    points: int = 0
+    """The worth that would earn the round's whole reward."""
+    debt_before: Amount = 0
+    debt: Amount = 0
 
 
 def workings(ledger: Ledger, address: str) -> list[WorkingView]:
@@ -36,26 +53,60 @@ def workings(ledger: Ledger, address: str) -> list[WorkingView]:
     return [working_of(ledger, member.id, number) for number, _ in member.history]
 
 
+def workings_of(round_: Round) -> list[Working]:
+    """For each author of a settled round."""
+    terms = (round_.reward, round_.by_weight, _forfeiting(round_))
+    return settle(round_.findings, round_.updates.standings, *terms)
+
+
 def working_of(ledger: Ledger, member: int, number: int) -> WorkingView:
     round_ = ledger.settled[number - 1]
-    medians = {v.member: Score(v.shared, v.holdout) if v.valid else None for v in round_.verdicts}
-    terms = (round_.reward, round_.by_weight, ledger.version)
-    steps = settle(medians, round_.standings, *terms)[round_.authors.index(member)]
-    before, (update,) = round_.standings[member], updates_of(ledger, round_, member)
+    before, (update,) = round_.updates.standings[member], updates_of(ledger, round_, member)
+    steps = (
+        _legacy_steps(ledger, round_, member)
+        if isinstance(ledger, LegacyLedger)
+        else _steps(round_, member)
+    )
     return WorkingView(
         **dict(update),
         round=number,
         by_weight=round_.by_weight,
         paid=round_.reward > 0,
-        share=before.weight / sum(ledger.weights(round_.valid)) if steps.verdict.valid else 0,
+        share=before.weight / sum(ledger.weights(round_.valid)) if update.median else 0,
         reputation_before=fraction(before.reputation),
-        reputation=fraction(steps.payout.reputation),
-        bar=fraction(steps.bar),
-        worth=steps.worth,
-        points=steps.points,
-        claim=steps.claim,
-        cap=steps.cap,
-        credit=steps.credit,
-        debt_before=before.debt,
-        debt=steps.payout.debt,
+        **steps,
+    )
+
+
+def _forfeiting(round_: Round) -> int | None:
+    is_groundless = round_.outcome and round_.outcome.groundless_appeal
+    return round_.appeal_of.appellant if round_.appeal_of and is_groundless else None
+
+
+def _steps(round_: Round, member: int) -> dict[str, Any]:
+    steps = workings_of(round_)[round_.authors.index(member)]
+    return steps._asdict() | {
+        "reputation": fraction(steps.payout.reputation),
+        "credit": steps.payout.reward,
+        "influence": round_.weights.get(member, 0) / sum(round_.weights.values()),
+        "contribution_before": round_.updates.standings[member].contribution / PAR,
+        "contribution": steps.payout.contribution / PAR,
+        "forfeited": member == _forfeiting(round_),
+    }
+
+
+def _legacy_steps(ledger: LegacyLedger, round_: Round, member: int) -> dict[str, Any]:
+    medians = {
+        author: Score(one.shared, one.holdout) if isinstance(one, Median) else None
+        for author, one in round_.findings.items()
+    }
+    before = ledger.standings[round_.number]
+    terms = (round_.reward, round_.by_weight, ledger.version)
+    steps = legacy.settle(medians, before, *terms)[round_.authors.index(member)]
+    fractions = {"reputation": fraction(steps.reputation), "bar": fraction(steps.bar)}
+    names = ("worth", "points", "claim", "cap", "credit", "debt")
+    return (
+        {name: getattr(steps, name) for name in names}
+        | fractions
+        | {"debt_before": before[member].debt}
     )

@@ -15,9 +15,14 @@ def rewards_by_member(ledger: Ledger) -> Iterator[tuple[object, ...]]:
 
 
 def rewards_by_round(ledger: Ledger) -> Iterator[tuple[object, ...]]:
-    yield "name", "address", "round", "accepted", "reputation", "reward", "debt"
+    """A validator that did not train has a row with only its fee, which is part of the reward."""
+    yield "name", "address", "round", "accepted", "reputation", "reward", "debt", "fee"
     names = [(as_text(member.name), member.address) for member in ledger.members]
     for round_ in ledger.settled:
-        for verdict, (member, *outcome) in zip(round_.verdicts, round_.payouts, strict=True):
-            standing = (fraction(outcome[0]), *outcome[1:])
-            yield *names[member], round_.number, int(verdict.accepted), *standing
+        for payout in round_.payouts:
+            member, fee = payout.member, round_.fees.get(payout.member, 0)
+            verdict = (int(member in round_.weights), fraction(payout.reputation))
+            yield *names[member], round_.number, *verdict, payout.reward + fee, payout.debt, fee
+        for member in sorted(round_.fees.keys() - round_.manifests.keys()):
+            fee = round_.fees[member]
+            yield *names[member], round_.number, 0, "", fee, 0, fee

@@ -9,53 +9,68 @@ library Bitmap {
         return set[id >> 8] & bit(id & 255) != 0;
     }
 
-    function put(uint256[4] storage set, uint256 id, bool present) internal {
-        if (present) set[id >> 8] |= bit(id & 255);
-        else set[id >> 8] &= ~bit(id & 255);
+    function contains(uint256[4] memory set, uint256 id) internal pure returns (bool) {
+        return set[id >> 8] & bit(id & 255) != 0;
     }
 
-    /// @dev Touches only the words that `members` need, as does `assign`.
-    function load(uint256[4] storage set, uint256 members)
+    function add(uint256[4] storage set, uint256 id) internal {
+        set[id >> 8] |= bit(id & 255);
+    }
+
+    function remove(uint256[4] storage set, uint256 id) internal {
+        set[id >> 8] &= ~bit(id & 255);
+    }
+
+    function insert(uint256[4] memory set, uint256 id) internal pure {
+        set[id >> 8] |= bit(id & 255);
+    }
+
+    /// @return copy Those below `limit`. Only the words that they need are read.
+    function below(uint256[4] storage set, uint256 limit)
         internal
         view
         returns (uint256[4] memory copy)
     {
-        for (uint256 word = 0; word << 8 < members; ++word) {
-            copy[word] = set[word];
+        for (uint256 word = 0; word << 8 < limit; ++word) {
+            copy[word] = set[word] & ~(type(uint256).max << (limit - (word << 8)));
         }
     }
 
-    function assign(uint256[4] storage set, uint256[4] memory value, uint256 members) internal {
-        for (uint256 word = 0; word << 8 < members; ++word) {
+    /// @dev Writes only the words that numbers below `limit` need.
+    function assign(uint256[4] storage set, uint256[4] memory value, uint256 limit) internal {
+        for (uint256 word = 0; word << 8 < limit; ++word) {
             set[word] = value[word];
         }
     }
 
-    function lowest(uint256[4] memory set, uint256 most)
+    function both(uint256[4] memory a, uint256[4] memory b)
         internal
         pure
-        returns (uint256[4] memory subset)
+        returns (uint256[4] memory)
     {
-        uint16[] memory ids = list(set);
-        for (uint256 i = 0; i < ids.length && i < most; ++i) {
-            subset[ids[i] >> 8] |= bit(ids[i] & 255);
-        }
+        return [a[0] & b[0], a[1] & b[1], a[2] & b[2], a[3] & b[3]];
     }
 
-    function bit(uint256 index) internal pure returns (uint256) {
-        return uint256(1) << index;
+    function without(uint256[4] memory a, uint256[4] memory b)
+        internal
+        pure
+        returns (uint256[4] memory)
+    {
+        return both(a, [~b[0], ~b[1], ~b[2], ~b[3]]);
     }
 
-    function count(uint256 word) internal pure returns (uint16 ones) {
+    function isEmpty(uint256[4] memory set) internal pure returns (bool) {
+        return set[0] | set[1] | set[2] | set[3] == 0;
+    }
+
+    function size(uint256[4] memory set) internal pure returns (uint256 count) {
         unchecked {
-            for (; word != 0; word &= word - 1) {
-                ++ones;
+            for (uint256 index = 0; index < 4; ++index) {
+                for (uint256 word = set[index]; word != 0; word &= word - 1) {
+                    ++count;
+                }
             }
         }
-    }
-
-    function size(uint256[4] memory set) internal pure returns (uint16) {
-        return count(set[0]) + count(set[1]) + count(set[2]) + count(set[3]);
     }
 
     /// @return ids The set's members, ascending.
@@ -71,5 +86,16 @@ library Bitmap {
                 }
             }
         }
+    }
+
+    /// @return set The first `most` of `ids`.
+    function from(uint16[] memory ids, uint256 most) internal pure returns (uint256[4] memory set) {
+        for (uint256 i = 0; i < ids.length && i < most; ++i) {
+            insert(set, ids[i]);
+        }
+    }
+
+    function bit(uint256 index) internal pure returns (uint256) {
+        return uint256(1) << index;
     }
 }

@@ -1,116 +1,238 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.28;
 
-import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
-import {SignedMath} from "@openzeppelin/contracts/utils/math/SignedMath.sol";
 import {IFederation} from "../IFederation.sol";
 
-/// @notice From median scores to acceptance, reputation, debt and rewards.
-/// @dev Every division rounds towards zero.
+/// @notice From median scores to acceptance, reputation, contribution and rewards.
+/// docs/protocol.md explains the rule, and incentives/settlement.py is the same in Python.
+/// @dev Every division rounds towards zero. Weights are below 2**20, scores 2**15, reputations
+/// 2**13 and updates 2**11, so nothing here can overflow, and each cast keeps its value.
+// forge-lint: disable-start(unsafe-typecast)
 library Settlement {
-    using SafeCast for int256;
-    using SafeCast for uint256;
+    uint256 internal constant MEDIAN_BYTES = 6;
 
-    int256 internal constant FULL = type(int16).max;
-    uint16 internal constant NEUTRAL = 5000;
-    int256 internal constant TOLERATED = 3750;
-    int256 internal constant WHOLE = 1e9;
+    /// @dev The score of an update that would, at full weight, take away the whole loss.
+    int256 private constant FULL = 32767;
+    int256 private constant NO_SCORE = -32768;
+    /// @dev The reputation from which a member has its full weight.
+    int256 private constant NEUTRAL = 5000;
+    int256 private constant MAX_REPUTATION = 7500;
+    int256 private constant REFUSAL_COST = 2500;
+    int256 private constant LEAST_MARGIN = 164;
+    /// @dev The contribution of an average member.
+    int256 private constant PAR = 10_000;
+    int256 private constant PRIOR_EVIDENCE = 2621;
 
-    /// @notice Sets each verdict's `accepted`.
-    /// @return outcomes What each verdict does if the round's model is then attested, four to a
-    /// word: the member, its reputation, and its credit in parts per WHOLE of the round's reward.
-    function judge(
-        IFederation.Verdict[] memory verdicts,
-        IFederation.Member[1024] storage members,
-        bool byWeight
-    ) internal view returns (uint256[] memory outcomes) {
-        outcomes = new uint256[]((verdicts.length + 3) / 4);
-        // Weights are below 2**20, scores 2**15 and updates 2**11: nothing here can overflow.
+    struct Terms {
+        uint96 reward;
+        bool byWeight;
+        uint256 forfeiting; // A member who is not paid, or a number that none has.
+    }
+
+    struct Update {
+        uint256 member;
+        bool accepted;
+        int256 weight;
+        int256 score;
+        int256 holdout; // Of an update that is not valid: above 0 if a screen refused it.
+        int256 spread;
+        int256 reputation;
+        uint256 claim;
+    }
+
+    /// @dev Over the accepted updates, by their weight in the aggregate.
+    struct Means {
+        int256 gain;
+        int256 positive;
+        int256 spread;
+        int256 effect;
+        int256 evidence; // The gain, less as the validators' spread drowns it.
+    }
+
+    function newcomer() internal pure returns (IFederation.Standing memory standing) {
+        standing.reputation = uint16(uint256(NEUTRAL));
+        standing.contribution = int16(PAR);
+        standing.evidence = uint16(uint256(PRIOR_EVIDENCE));
+    }
+
+    /// @return payouts One for each author; or none, with nothing changed, if none is accepted.
+    function settle(
+        uint16[] memory authors,
+        bytes calldata medians,
+        uint32[1024] storage weights,
+        IFederation.Standing[1024] storage standings,
+        Terms memory terms
+    ) internal returns (uint256[] memory payouts, uint96 paid) {
+        Update[] memory updates = new Update[](authors.length);
+        for (uint256 i = 0; i < authors.length; ++i) {
+            (Update memory update, uint256 id) = (updates[i], authors[i]);
+            bytes6 row = bytes6(medians);
+            medians = medians[MEDIAN_BYTES:];
+            update.member = id;
+            update.weight = int256(uint256(weights[id]));
+            update.score = int16(uint16(bytes2(row)));
+            update.holdout = int16(uint16(bytes2(row << 16)));
+            update.spread = int256(uint256(uint16(bytes2(row << 32))));
+            update.reputation = int256(uint256(standings[id].reputation));
+        }
+        if (!_accept(updates, terms.byWeight)) return (payouts, 0);
+
+        Means memory means = _means(updates, terms.byWeight);
+        (uint256 claims, uint256 validWeight) = (0, 0);
         unchecked {
-            int256 weights = 0;
-            int256 points = 0;
-            for (uint256 i = 0; i < verdicts.length; ++i) {
-                if (!verdicts[i].valid) continue;
-                weights += int64(uint64(members[verdicts[i].member].weight));
-                points += SignedMath.abs(verdicts[i].shared).toInt256();
+            for (uint256 i = 0; i < updates.length; ++i) {
+                Update memory update = updates[i];
+                claims += _judge(update, standings[update.member], means, terms);
+                if (update.score != NO_SCORE) validWeight += uint256(update.weight);
             }
-            if (points < FULL) points = FULL;
-            for (uint256 i = 0; i < verdicts.length; ++i) {
-                IFederation.Verdict memory verdict = verdicts[i];
-                outcomes[
-                    i
-                    >> 2
-                ] |= _outcome(verdict, members[verdict.member], weights, points, byWeight)
-                << ((i & 3) << 6);
+            payouts = new uint256[](updates.length);
+            for (uint256 i = 0; i < updates.length; ++i) {
+                Update memory update = updates[i];
+                uint96 reward = _reward(update, terms.reward, claims, validWeight);
+                payouts[i] = _pay(update, standings[update.member], reward);
+                paid += reward;
             }
         }
     }
 
-    /// @notice Fills in `payout`. A credit first repays the member's debt; a negative one adds
-    /// to it.
-    /// @param outcome In the lowest 64 bits.
-    function pay(
-        IFederation.Member[1024] storage members,
-        uint256 outcome,
-        uint96 roundReward,
-        IFederation.Payout memory payout
-    ) internal {
-        // forge-lint: disable-start(unsafe-typecast) Each cast picks one field.
-        (payout.member, payout.reputation) = (uint16(outcome >> 48), uint16(outcome >> 32));
-        int256 balance = int32(uint32(outcome));
-        // forge-lint: disable-end(unsafe-typecast)
-        IFederation.Member storage member = members[payout.member];
-        unchecked {
-            balance = int256(uint256(roundReward)) * balance / WHOLE - int256(uint256(member.debt));
-        }
-        if (balance > 0) payout.reward = SignedMath.abs(balance).toUint96();
-        else payout.debt = SignedMath.abs(balance).toUint96();
-        uint96 rewards = member.rewards + payout.reward;
-        (member.reputation, member.debt, member.rewards) = (payout.reputation, payout.debt, rewards);
-    }
-
-    function _outcome(
-        IFederation.Verdict memory verdict,
-        IFederation.Member storage member,
-        int256 weights,
-        int256 points,
-        bool byWeight
-    ) private view returns (uint256) {
-        unchecked {
-            int256 neutral = int256(uint256(NEUTRAL));
-            int256 weight = int256(uint256(member.weight));
-            int256 target = 0;
-            if (verdict.valid) {
-                target =
-                    neutral + _clamp(verdict.shared * weights * neutral / (weight * FULL), neutral);
+    /// @dev Reputation from before the round decides. If nobody has any, this round's scores do.
+    function _accept(Update[] memory updates, bool byWeight) private pure returns (bool any) {
+        for (uint256 pass = 0; pass < 2 && !any; ++pass) {
+            for (uint256 i = 0; i < updates.length; ++i) {
+                Update memory update = updates[i];
+                bool isGood = byWeight || (pass == 0 ? update.reputation : update.score) > 0;
+                if (isGood && update.score != NO_SCORE) any = update.accepted = true;
             }
-            int256 reputation = (3 * int256(uint256(member.reputation)) + target) / 4;
-            int256 credit = 0;
-            if (verdict.valid) {
-                // The cap is meant to round down.
-                // slither-disable-next-line divide-before-multiply
-                int256 share = weight * WHOLE / weights;
-                int256 score = _payScore(verdict, FULL * weight / (4 * weights));
-                credit = byWeight ? share : _clamp(score * WHOLE / points, 2 * share);
-                verdict.accepted = byWeight || reputation > neutral
-                    || (reputation > TOLERATED && member.rewards > member.debt);
-                if (!verdict.accepted && credit > 0) credit = 0;
-            }
-            // forge-lint: disable-next-line(unsafe-typecast) Reputation ≤ 10000, |credit| ≤ WHOLE.
-            return uint256(verdict.member) << 48 | uint256(reputation) << 32 | uint32(int32(credit));
         }
     }
 
-    /// @dev Nobody can check a hold-out score, so it only limits a gain, and only beyond `slack`.
-    function _payScore(IFederation.Verdict memory verdict, int256 slack)
+    function _means(Update[] memory updates, bool byWeight)
+        private
+        pure
+        returns (Means memory means)
+    {
+        int256 total = 0;
+        unchecked {
+            for (uint256 i = 0; i < updates.length; ++i) {
+                Update memory update = updates[i];
+                if (!update.accepted) continue;
+                int256 weight = update.weight;
+                if (!byWeight) weight *= _clamp(update.reputation, 1, NEUTRAL);
+                total += weight;
+                means.gain += weight * update.score;
+                if (update.score > 0) means.positive += weight * update.score;
+                means.spread += weight * update.spread;
+                means.effect += weight * _effect(update);
+            }
+            means.gain /= total;
+            means.positive = _max(means.positive / total, 1);
+            means.spread /= total;
+            means.effect /= total;
+            if (means.gain > 0) {
+                means.evidence = means.gain ** 3 / (means.gain ** 2 + 4 * means.spread ** 2);
+            }
+        }
+    }
+
+    /// @notice Moves the author's reputation, contribution and evidence.
+    /// @return Its claim on the round's reward.
+    function _judge(
+        Update memory update,
+        IFederation.Standing storage standing,
+        Means memory means,
+        Terms memory terms
+    ) private returns (uint256) {
+        unchecked {
+            int256 reputation =
+                _clamp(update.reputation + _reputationChange(update, means), 0, MAX_REPUTATION);
+            int256 contribution = standing.contribution;
+            int256 evidence = int256(uint256(standing.evidence));
+            if (update.score != NO_SCORE && terms.reward != 0) {
+                evidence += means.evidence;
+                contribution += (_merit(update, means) - contribution) * means.evidence / evidence;
+            }
+            standing.reputation = uint16(uint256(reputation));
+            standing.contribution = int16(contribution);
+            standing.evidence = uint16(uint256(_min(evidence, FULL)));
+
+            if (!update.accepted || update.member == terms.forfeiting) return 0;
+            if (terms.byWeight) return update.claim = uint256(update.weight);
+            int256 effort = _min(3 * _effect(update), means.effect);
+            int256 trusted = update.weight * _min(reputation, NEUTRAL);
+            return update.claim = uint256(trusted * _max(contribution, 0) * effort);
+        }
+    }
+
+    /// @dev Harm counts only beyond the validators' disagreement, and beyond the whole step's.
+    function _reputationChange(Update memory update, Means memory means)
         private
         pure
         returns (int256)
     {
-        return SignedMath.min(verdict.shared, SignedMath.max(verdict.holdout, 0) + slack);
+        unchecked {
+            int256 points = update.score;
+            if (points == NO_SCORE) return update.holdout > 0 ? -REFUSAL_COST : int256(0);
+            if (update.accepted) {
+                int256 margin = _max(update.spread, means.spread) + LEAST_MARGIN;
+                points = 4 * (points + margin - _min(means.gain, 0));
+            }
+            return _clamp(4 * NEUTRAL * points / FULL, -NEUTRAL, NEUTRAL);
+        }
     }
 
-    function _clamp(int256 value, int256 bound) private pure returns (int256) {
-        return value > bound ? bound : value < -bound ? -bound : value;
+    /// @dev A score above the mean counts only as far as the hold-outs bear it out.
+    function _merit(Update memory update, Means memory means) private pure returns (int256) {
+        unchecked {
+            int256 worth = _min(update.score, _max(update.holdout, means.positive));
+            return _clamp(worth * PAR / means.positive, -PAR, update.accepted ? 2 * PAR : int256(0));
+        }
+    }
+
+    /// @notice Its part of `total` by claim, up to twice its share by weight.
+    function _reward(Update memory update, uint256 total, uint256 claims, uint256 validWeight)
+        private
+        pure
+        returns (uint96)
+    {
+        if (update.claim == 0) return 0;
+        unchecked {
+            uint256 part = total * update.claim / claims;
+            uint256 cap = 2 * total * uint256(update.weight) / validWeight;
+            return uint96(part < cap ? part : cap);
+        }
+    }
+
+    /// @return The payout, as `Settled` has it.
+    function _pay(Update memory update, IFederation.Standing storage standing, uint96 reward)
+        private
+        returns (uint256)
+    {
+        unchecked {
+            standing.rewards += reward;
+            standing.invalid = update.score == NO_SCORE ? standing.invalid + 1 : 0;
+        }
+        return update.member << 144 | uint256(standing.reputation) << 128
+            | uint256(uint16(standing.contribution)) << 112 | uint256(standing.evidence) << 96
+            | reward;
+    }
+
+    /// @dev How much the update changes a validator's loss at all, up or down.
+    function _effect(Update memory update) private pure returns (int256) {
+        unchecked {
+            return _max(update.score, -update.score) + update.spread;
+        }
+    }
+
+    function _min(int256 a, int256 b) private pure returns (int256) {
+        return a < b ? a : b;
+    }
+
+    function _max(int256 a, int256 b) private pure returns (int256) {
+        return a > b ? a : b;
+    }
+
+    function _clamp(int256 value, int256 least, int256 most) private pure returns (int256) {
+        return value > most ? most : value < least ? least : value;
     }
 }
+// forge-lint: disable-end(unsafe-typecast)

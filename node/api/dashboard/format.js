@@ -22,7 +22,7 @@ export const nameOf = (address) => known.names.get(address)?.trim() || short(add
 
 export const REJECTIONS = {
   missing: "Most validators did not get a well-formed update in time.",
-  stale: "It held nothing beyond earlier updates, earlier steps and noise.",
+  stale: "It was empty, or held nothing beyond earlier updates, earlier steps and noise.",
   twin: "It differed from another member's update only by noise.",
   memorised: "It was trained on the shared validation set.",
   foreign: "It answers strongly to inputs unlike any in the shared set, as a backdoor does.",

@@ -40,7 +40,7 @@ async def peers(
         if status in ("any", member.status.name.lower())
         and search.casefold() in f"{member.name} {member.address}".casefold()
     )
-    return list(map(peer_of, page(sorted(found, key=_ORDERS[sort]))))
+    return [peer_of(server.ledger, member) for member in page(sorted(found, key=_ORDERS[sort]))]
 
 
 @router.get("/peers/{address}")

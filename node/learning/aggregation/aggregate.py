@@ -33,7 +33,6 @@ from node.learning.tasks.loader import Task
 from p2p.errors import MalformedError
 
 CEILING_GROWTH = 2.0
-RESTART_COSINE = -0.5
 FLUSH_BELOW = 2.0**-100
 _SLACK = 1 + 1e-5
 
@@ -50,8 +49,8 @@ class AggregationRule(NamedTuple):
     rate: float = 1.0
     losses: Sequence[float] = ()
     """One for each update, if any."""
-    restart: bool = False
-    """Drop the momentum in a round whose step points against it."""
+    restart_below: float | None = None
+    """Drop the momentum if the step's cosine with it is lower."""
 
 
 def first_model(schema: Schema, tensors: Tensors, adaptive: bool = False) -> State:
@@ -76,7 +75,8 @@ def aggregate(
     if rule.adaptive and radius:
         tensors, moved = _adapt(schema, base, step, beta, rule.adaptive)
     else:
-        if beta and rule.restart and _opposes(schema, step, base.momentum):
+        least = rule.restart_below
+        if beta and least is not None and _cosine(schema, step, base.momentum) < least:
             beta = 0.0
         tensors, moved = _nesterov(schema, base, step, beta)
     if updates:
@@ -86,8 +86,8 @@ def aggregate(
     return moved._replace(model=Model(tensors, ceiling, beta * model.speed + radius))
 
 
-def _opposes(schema: Schema, step: WeightedSum, momentum: Mapping[str, Readable]) -> bool:
-    """The sign of an overshoot, which momentum would keep up (O'Donoghue and Candès, 2015)."""
+def _cosine(schema: Schema, step: WeightedSum, momentum: Mapping[str, Readable]) -> float:
+    """Low after an overshoot or in noise, which momentum keeps up (O'Donoghue and Candès, 2015)."""
     dots, step_squares, momentum_squares = [], [], []
     for spec in schema.parameters:
         velocity = momentum[spec.name].ravel()
@@ -97,7 +97,7 @@ def _opposes(schema: Schema, step: WeightedSum, momentum: Mapping[str, Readable]
             step_squares.append(_ordered_sum(mean * mean))
             momentum_squares.append(_ordered_sum(old * old))
     lengths = math.sqrt(math.fsum(step_squares)) * math.sqrt(math.fsum(momentum_squares))
-    return math.fsum(dots) < RESTART_COSINE * lengths
+    return math.fsum(dots) / lengths if lengths else 1.0
 
 
 def _ordered_sum(values: Array) -> float:

@@ -14,15 +14,16 @@ from node.learning.screening.novelty import Novelty
 from node.learning.screening.probe import Probe
 from node.learning.screening.whitened_layer import WhitenedLayer
 
-MIN_UPDATES = 4
+MIN_UPDATES = 3
 
 
 def screen(
-    probe: Probe, base: State, updates: Sequence[Update], wanted: Collection[str]
+    probe: Probe, base: State, updates: Sequence[Update], wanted: Collection[str], least: int
 ) -> list[Refusal | None]:
+    """Silent unless at `least` so many updates are not zero."""
     refusals: list[Refusal | None] = [None] * len(updates)
     moving = [index for index, update in enumerate(updates) if update.norm]
-    if len(moving) < MIN_UPDATES or not wanted:
+    if len(moving) < least or not wanted:
         return refusals
     suspects, reading = [updates[index] for index in moving], probe.read(base.model)
     if reading is None:

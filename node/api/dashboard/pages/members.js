@@ -10,16 +10,17 @@ export default async function members(query) {
   const pager = new Pager(query, "page", 25);
   const filters = { search: query.get("search") ?? "", sort: query.get("sort") ?? ORDERS[0] };
   const { items, total } = await getPage("peers", { ...filters, ...pager.query });
+  const hasDebts = items[0]?.contribution === null; // Under contracts 1 to 3.
   const rows = items.map((peer) => [
     memberLink(peer.address), peer.status, whole(peer.weight), fixed(peer.reputation, 2),
-    amount(peer.rewards), amount(peer.debt), amount(peer.slashed),
+    amount(peer.rewards), hasDebts ? amount(peer.debt) : fixed(peer.contribution, 2), amount(peer.slashed),
   ]);
   return [
     h("h1", {}, "Members"),
     await historyCharts(items.slice(0, CHARTED).map((peer) => peer.address)),
     card(`${whole(total)} ${total === 1 ? "member" : "members"}`,
       form(filters),
-      table("Members", ["Name", "Status", "Weight", "Reputation", "Rewards", "Debt", "Slashed"], rows),
+      table("Members", ["Name", "Status", "Weight", "Reputation", "Rewards", hasDebts ? "Debt" : "Contribution", "Slashed"], rows),
       pager.controls(total),
       items.length > CHARTED && note(`The charts show the first ${CHARTED} of this table.`)),
   ];

@@ -62,6 +62,6 @@ function identity({ address, chain_id, block, owner, round_reward, odds }) {
     ["Chain", `${chain_id}, at block ${block}`],
     ["Owner", code(owner)],
     ["A round pays", `up to ${amount(round_reward)} tokens`],
-    ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most validators in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}`]),
+    ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most validators in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}; in ${percent(one.capture_in_run)} of runs as long as this one, they win at least once`]),
   );
 }

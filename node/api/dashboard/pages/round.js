@@ -24,7 +24,7 @@ export default async function round(query, id) {
       number > 1 && link(`rounds/${number - 1}`, "Previous round"),
       number < known.federation.round && link(`rounds/${number + 1}`, "Next round")),
     card("Outcome", facts(
-      ["Status", `${view.status}; ${view.accepted} of ${view.submitted} updates accepted, ${amount(view.rewards)} tokens paid`],
+      ["Status", `${view.status}; ${view.accepted} of ${view.submitted} updates accepted, ${amount(view.rewards)} tokens paid for training and ${amount(view.fees)} for validating`],
       view.appealed_by && ["Appealed by", [memberLink(view.appealed_by), ", so this is the larger committee"]],
       ["Committee", memberList(view.committee, 31)],
       view.model && ["Model", link(`models/${view.model}`, code(view.model))],

@@ -1,0 +1,33 @@
+"""What a devnet's peers tell the launcher, which the chain does not show."""
+
+from dataclasses import dataclass
+
+from node.chain.ledger import Stage
+
+
+@dataclass(frozen=True)
+class Absent:
+    address: str
+    stage: Stage | None = None
+    """In which it will not act; None if it is gone for good."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """It has done its own part of that stage."""
+
+    address: str
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class Traffic:
+    sent: dict[tuple[str, str], int]
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+
+
+type News = Absent | Waiting | Traffic | Failed
