@@ -10,7 +10,7 @@ FASHION := usr/share/datasets/fashion-mnist
 export UV_SYSTEM_CERTS := true
 
 .PHONY: devnet test lint lint-python lint-solidity slither forge contracts constraints tools soak \
-	benchmark attacks methods
+	benchmark attacks fairness methods
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -53,8 +53,12 @@ soak: .venv/installed-dev $(NPM_PACKAGES) tools
 benchmark: .venv/installed-benchmarks .tools/flower/bin/flwr
 	$(BIN)/python benchmarks/speed $(PARTS)
 
-attacks: .venv/installed-dev $(NPM_PACKAGES)
+attacks: .venv/installed tools
 	$(BIN)/python benchmarks/attacks.py
+
+fairness: .venv/installed-benchmarks tools
+	$(BIN)/python benchmarks/fairness.py
+	$(BIN)/python benchmarks/tables.py
 
 methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods

@@ -96,6 +96,11 @@ def test_a_code_for_not_measured_is_a_missing_value(tmp_path, code):
     assert coded.tensors[0].tolist() == empty.tensors[0].tolist()
 
 
+def test_zero_is_a_value_where_measurements_come_close_to_it(tmp_path):
+    table = inferred(tmp_path, site(size=np.random.default_rng(0).gamma(2.5, 1, ROWS))).table
+    assert [column.positive for column in table.columns] == [True, True, True, False]
+
+
 def test_a_dash_beside_pluses_and_na_beside_regions_are_values(tmp_path):
     columns = site(sick=cycled("-", "+", "++", "++."), region=cycled("NA", "EU", "APAC"))
     found = inferred(tmp_path, columns)

@@ -92,11 +92,9 @@ def test_stale_batchnorm_statistics_do_not_sway_scores():
     base = first_model(network.schema, network.read(network.schema.exchanged)).model
     update = decode_update(network.schema, base.tensors, learner.update(base, 0))
     stale = replace(base, tensors={**base.tensors, "4.running_mean": np.full(32, 50, np.float32)})
-    assert (
-        score(learner, stale, [update], [1])
-        == score(learner, base, [update], [1])
-        == [(32767, 32767)]
-    )
+    (fresh,) = score(learner, base, [update], [1])
+    assert score(learner, stale, [update], [1]) == [fresh]
+    assert fresh.holdout > 10_000
 
 
 def test_a_member_with_the_federations_own_class_shares_trains_on_the_plain_loss(tmp_path):

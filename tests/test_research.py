@@ -102,9 +102,7 @@ def test_personal_models_a_sensitive_column_and_a_users_own_misbehaviour(tmp_pat
     )
     report = devnet(tmp_path / "run", *options, "--misbehave", "tricks:Undo")
     assert sum(report["fairness"]["equal_opportunity"]) > 0.6
-    assert (report["peers"][-1]["behaviour"], report["peers"][-1]["rewards"]) == (
-        "tricks:Undo",
-        "0",
-    )
+    cheat = report["peers"][-1]
+    assert (cheat["behaviour"], cheat["rewards"]) == ("tricks:Undo", cheat["fees"])
     personal = safetensors.torch.load_file(tmp_path / "run" / "personal" / "peer-0.safetensors")
     assert not Task(task).call("build_model").load_state_dict(personal).missing_keys

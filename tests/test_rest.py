@@ -19,7 +19,7 @@ from safetensors.numpy import load, load_file
 from fedledger import Federation, Key
 from node.api.app import create_app
 from node.api.limits import BURST
-from node.views.spreadsheet import as_csv, as_text
+from node.system.spreadsheet import as_csv, as_text
 from support import (
     FEDLEDGER,
     cli,

@@ -1,4 +1,4 @@
 """Tasks, training, scoring, the update codec and aggregation.
 
-`schema`, `codec` and `aggregate` need no torch, so that auditing and exporting do not load it.
+`model.schema`, `model.codec` and `aggregation` need no torch, so that auditing and exporting do not load it.
 """

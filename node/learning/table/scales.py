@@ -50,7 +50,8 @@ def never_reaches_zero(values: Values) -> bool:
     steps = np.diff(np.unique(positive))
     if len(steps) < ENOUGH or len(np.unique(values[values < 0][:100_000])) > 2:
         return False
-    return bool(positive[len(positive) // 50] > max(5 * steps.min(), np.median(positive) / 10))
+    lowest, quartile = positive[len(positive) // 50], positive[len(positive) // 4]
+    return bool(lowest > max(5 * steps.min(), quartile - lowest))
 
 
 def in_another_unit(expected: Mapping[str, Scale], found: Mapping[str, Values]) -> list[str]:
