@@ -13,9 +13,9 @@ EVERYONE = (("pay", "weight"), ("screens", ()))
 LONG = {"partition": "iid", "task": "digits", "peers": 5, "rounds": 200}
 CASES = {
     "Digits, IID, 5 peers, 200 rounds": LONG,
-    "`dirichlet:0.5`": {},
-    "`dirichlet:0.1`": {"partition": "dirichlet:0.1"},
-    "`labels:2`": {"partition": "labels:2"},
+    "`dirichlet:0.5`, 20 peers": {},
+    "`dirichlet:0.1`, 10 peers": {"partition": "dirichlet:0.1", "peers": 10},
+    "`labels:2`, 10 peers": {"partition": "labels:2", "peers": 10},
 }
 EQUALS = {
     "Digits, 8 peers, 10 rounds": (LONG | {"peers": 8, "rounds": 10}, 1.5),

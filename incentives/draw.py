@@ -20,13 +20,11 @@ def draw_committee(
 ) -> list[int]:
     """Members queue by a uniform number over their weight (Ohlsson, 1998), and the barred last.
 
-    Without a `size`, this is the largest committee, which hears appeals.
+    Without a `size`, or with too few who are not barred, this is the largest committee.
     """
     queue = sorted(weights, key=lambda one: (one in barred, (random(one) >> 128) // weights[one]))
-    if size is None:
-        return queue[:APPEAL_COMMITTEE]
-    unbarred = [member for member in queue[:size] if member not in barred]
-    return unbarred if len(unbarred) >= MIN_TO_OUTVOTE else queue[:size]
+    unbarred = [member for member in queue[: size or 0] if member not in barred]
+    return unbarred if len(unbarred) >= MIN_TO_OUTVOTE else queue[:APPEAL_COMMITTEE]
 
 
 def draw_trainers(eligible: set[int], roster: int, count: int, random: Random) -> set[int]:

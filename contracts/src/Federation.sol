@@ -413,18 +413,25 @@ contract Federation is IFederation {
         _open(Phase.Score, _rules.scoreSeconds, Bitmap.from(committee(), APPEAL_COMMITTEE));
     }
 
-    /// @dev A void attempt enlarges the committee, as an appeal does. Only a second one changes
-    /// the sequence, so that hostile validators can neither redraw at will nor stall for ever.
+    /// @dev The committee is the largest after an appeal or a void attempt, and if too many members
+    /// are barred. Only a second void attempt changes the queue, so that hostile validators can
+    /// neither redraw at will nor stall for ever.
     function _drawCommittee() private {
-        uint32 voids = _progress.voids;
-        bool isLarge = _progress.appealed || voids != 0;
+        (uint24 round, uint32 voids) = (_clock.round, _progress.voids);
         uint16[] memory eligible = _active.below(_roster).list();
         uint256 largest = Math.min(eligible.length, APPEAL_COMMITTEE);
-        uint256 count = isLarge ? largest : Math.min(_rules.committee, largest);
-        bytes32 seed = keccak256(abi.encode(_seed, _clock.round, voids > 1 ? voids : 0));
-        (uint16[] memory first, uint256 unbarred) =
-            Draw.validators(eligible, _weights, _members, seed, _clock.round, count);
-        if (!isLarge && unbarred >= MIN_TO_OUTVOTE) count = unbarred;
+        bytes32 seed = keccak256(abi.encode(_seed, round, voids > 1 ? voids : 0));
+        uint16[] memory first = new uint16[](0);
+        uint256 count = 0;
+        if (!_progress.appealed && voids == 0) {
+            uint256 size = Math.min(_rules.committee, largest);
+            (first, count) = Draw.validators(eligible, _weights, _members, seed, round, size);
+        }
+        if (count < MIN_TO_OUTVOTE) {
+            // slither-disable-next-line unused-return
+            (first,) = Draw.validators(eligible, _weights, _members, seed, round, largest);
+            count = largest;
+        }
 
         for (uint256 place = 0; place < count; ++place) {
             _committee[place] = first[place];

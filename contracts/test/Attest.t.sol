@@ -33,6 +33,15 @@ contract AttestTest is Base {
         VM.assertEq(standing(silent).rewards, TRAINING / 9);
     }
 
+    function test_onceNearlyAllAreBarredAMajorityOfEveryoneDecides() external {
+        timeOut();
+        VM.assertEq(federation.committee().length, 4);
+        timeOut();
+        VM.assertEq(sitting(), 511);
+        commitAndReveal(5, 9);
+        expectStage(Phase.Attest, 1, 3);
+    }
+
     function test_aSheetMustOpenItsCommitment() external {
         for (uint256 place = 0; place < 5; ++place) {
             commit(validator(place), 9);
