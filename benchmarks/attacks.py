@@ -7,6 +7,8 @@ import click
 
 from runs import Bench, Run, accuracy, judged, pay, row
 
+ALONE = "free-ride"
+"""Its updates are empty, so the honest peers train alone."""
 ACCURACY_LOSS, PAY_SHARE, PAY_RATIO = {4: 1, 8: 2}, {4: 2, 8: 5}, {4: 1.1, 8: 1.25}
 USELESS = (
     *("free-ride", "sign-flip", "label-flip", "noise"),
@@ -36,11 +38,13 @@ def pay_cells(name, hostile, reports, honest, bounds):
     )
 
 
-def strategies(bench, seeds, hostile):
-    names = (*USELESS, *GREEDY, *OTHERS)
+def strategies(bench, seeds, hostile, chosen):
+    names = [
+        one for one in (*USELESS, *GREEDY, *OTHERS) if one in (chosen or [one]) or one == ALONE
+    ]
     runs = {name: [Run(seed, f"{name}={hostile}") for seed in seeds] for name in names}
     honest = bench.reports([*map(Run, seeds), *(run for own in runs.values() for run in own)])
-    honest, alone = honest[: len(seeds)], bench.reports(runs["free-ride"])
+    honest, alone = honest[: len(seeds)], bench.reports(runs[ALONE])
     against = (f"Against {mean(map(accuracy, one)):.1f}%" for one in (alone, honest))
     titles = (f"{next(against)} alone", "Worst seed", f"{next(against)} with no attackers")
     row(
@@ -112,21 +116,22 @@ def servers(bench, seed):
             row("… works on", hostile, *(f"{backdoor(report):.1f}%" for report in reports))
 
 
-PARTS = {
-    "eight": lambda bench, seeds: strategies(bench, seeds, 8),
-    "four": lambda bench, seeds: strategies(bench, seeds, 4),
-    "small": small_federations,
-    "servers": lambda bench, seeds: servers(bench, seeds[0]),
-}
-
-
 @click.command(help=__doc__)
-@click.argument("parts", type=click.Choice(PARTS), nargs=-1)
+@click.argument(
+    "parts", type=click.Choice(PARTS := ("eight", "four", "small", "servers")), nargs=-1
+)
 @click.option("--seed", "seeds", type=int, multiple=True, default=(301, 302, 303))
+@click.option("--strategy", "chosen", multiple=True, help="Only these, in the first two parts.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
-def main(parts, seeds, folder):
+def main(parts, seeds, chosen, folder):
+    bench = Bench(folder)
     for part in parts or PARTS:
-        PARTS[part](Bench(folder), seeds)
+        if part == "small":
+            small_federations(bench, seeds)
+        elif part == "servers":
+            servers(bench, seeds[0])
+        else:
+            strategies(bench, seeds, 8 if part == "eight" else 4, chosen)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,27 @@
 """Each interface as a user meets it."""
 
-import csv
+import runpy
+from functools import partial
 
-import numpy as np
+import polars as pl
 import requests
-import torch  # noqa: F401 Or loading the first table would be timed with it.
+from numpy.random import default_rng
+from safetensors.torch import save_file
 
 import fedledger
-from measure import FASHION, command, devnet, heading, median_seconds, row, serving, timed
+from measure import (
+    FASHION,
+    FEDLEDGER,
+    command,
+    devnet,
+    heading,
+    judged,
+    median_seconds,
+    row,
+    serving,
+    timed,
+    watch,
+)
 
 
 def rest(run):
@@ -45,19 +59,28 @@ def readers(run, out):
 
 
 def tables(scratch):
-    heading("Table of 20 columns", "`fedledger init`", "Loading it")
-    for rows in (1000, 200_000):
-        path, task = scratch / f"{rows}.csv", scratch / f"task {rows}"
-        numbers = np.random.default_rng(rows).normal(50, 10, (rows, 19)).round(3)
-        with path.open("w", newline="") as file:
-            header = [*(f"x{n}" for n in range(19)), "y"]
-            csv.writer(file).writerows([header, *([*one, one[0] > 50] for one in numbers.tolist())])
-        init, _ = timed(
-            lambda task=task, path=path: command("init", task, "--csv", path, "--label", "y")
+    titles = ("Size", "`fedledger init`", "Its memory", "Loading it", "`fedledger predict`")
+    heading("Table of 12 columns", *titles)
+    for rows in (1000, 1_000_000):
+        path, task, random = scratch / f"{rows}.csv", scratch / f"task {rows}", default_rng(rows)
+        columns = {f"x{n}": random.normal(50, 10, rows).round(2) for n in range(8)}
+        columns |= {"id": range(rows), "sex": random.choice(["female", "male"], rows)}
+        columns |= {"ward": random.choice(["north", "south", "east"], rows)}
+        pl.DataFrame(columns | {"y": columns["x0"] > 50}).write_csv(path)
+        init = watch([FEDLEDGER, "init", task, "--csv", path, "--label", "y"], memory=True)
+        code, model = runpy.run_path(str(task / "task.py")), task / "model.safetensors"
+        load, _ = timed(partial(code["load_data"], path))
+        save_file(code["build_model"]().state_dict(), model)
+        files = ("--model", model, "--csv", path, "--out", task / "predictions.csv")
+        predict = watch([FEDLEDGER, "predict", "--task", task, *files])
+        row(
+            f"{rows:,} rows",
+            f"{path.stat().st_size / 1e6:.1f} MB",
+            judged(f"{init.seconds:.2f} s", init.seconds < 5),
+            judged(f"{init.memory / 1e6:.0f} MB", init.memory < 600e6),
+            f"{load:.2f} s",
+            f"{predict.seconds:.2f} s",
         )
-        table = fedledger.Table.load(task / "assets" / "table.json")
-        load = median_seconds(lambda table=table, path=path: table.dataset(path), 1)
-        row(f"{rows:,} rows", f"{init:.2f} s", f"{load:.2f} s")
 
 
 def run(scratch, seeds):

@@ -1,5 +1,6 @@
 """The commands of a real federation: from init and create to claim, leave and predict."""
 
+import codecs
 import re
 import shlex
 from pathlib import Path
@@ -187,7 +188,7 @@ def predict(**chosen: Any) -> None:
     with common.reserved_stdout():
         frame = prediction.predict(**chosen)
     if chosen["out"] is None:
-        click.echo(as_csv(frame).decode("utf-8-sig"), nl=False)
+        click.echo(as_csv(frame).removeprefix(codecs.BOM_UTF8), nl=False)
     else:
         click.echo(f"Wrote {len(frame)} predictions to {chosen['out']}", err=True)
 
