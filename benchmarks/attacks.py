@@ -120,7 +120,7 @@ def servers(bench, seed):
 @click.argument(
     "parts", type=click.Choice(PARTS := ("eight", "four", "small", "servers")), nargs=-1
 )
-@click.option("--seed", "seeds", type=int, multiple=True, default=(301, 302, 303))
+@click.option("--seed", "seeds", type=int, multiple=True, default=(401, 402, 403))
 @click.option("--strategy", "chosen", multiple=True, help="Only these, in the first two parts.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
 def main(parts, seeds, chosen, folder):

@@ -83,7 +83,7 @@ def pay(bench, seeds):
 
 
 @click.command(help=__doc__)
-@click.option("--seed", "seeds", type=int, multiple=True, default=(301, 302, 303))
+@click.option("--seed", "seeds", type=int, multiple=True, default=(401, 402, 403))
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
 def main(seeds, folder):
     pay(Bench(folder), seeds)

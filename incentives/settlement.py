@@ -11,7 +11,7 @@ from incentives.scores import FULL, Finding, Median, divide
 
 NEUTRAL = 5000
 """A newcomer's reputation, and the one from which a member has its full weight."""
-MAX_REPUTATION = 7500
+MAX_REPUTATION = 6000
 REFUSAL_COST = 2500
 LEAST_MARGIN = 164
 PAR = 10_000
@@ -47,8 +47,9 @@ class Means(NamedTuple):
 
     @property
     def evidence(self) -> int:
-        """How much the round tells: its gain, less as the validators' spread drowns it."""
-        return self.gain**3 // (self.gain**2 + 4 * self.spread**2) if self.gain > 0 else 0
+        """How much the round tells: large scores do, and so does a gain beyond the spread."""
+        gain = max(self.gain, 0)
+        return self.positive**2 // FULL + gain**3 // (4 * gain**2 + 16 * self.spread**2 + 1)
 
 
 class Working(NamedTuple):
@@ -161,7 +162,13 @@ def _margin(median: Median, means: Means) -> int:
 
 
 def _claim(standing: Standing, median: Median, means: Means) -> int:
-    return trusted_weight(standing, 0) * max(standing.contribution, 0) * _effort(median, means)
+    return trusted_weight(standing, 0) * _shrunk(standing.contribution) * _effort(median, means)
+
+
+def _shrunk(contribution: int) -> int:
+    """Equal members' contributions differ by up to a tenth by chance, so that much is ignored."""
+    positive = max(contribution, 0)
+    return _clamp(PAR, positive * 10 // 11, positive * 10 // 9)
 
 
 def _effort(median: Median, means: Means) -> int:

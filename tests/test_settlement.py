@@ -55,11 +55,11 @@ def played(rounds, members):
 
 def test_the_worked_round_of_the_docs():
     rows = [
-        (Standing(100), Median(9000, 9000, 500), (True, 7500, 15_190, 5450, 400)),
-        (Standing(100), Median(6000, 5000, 500), (True, 7500, 11_717, 5450, 400)),
-        (Standing(100), Median(30, 30, 10), (True, 6394, 4851, 5450, 4)),
-        (Standing(100), Median(-3000, -3000, 500), (True, 0, 665, 5450, 0)),
-        (Standing(100, 0), Median(1000, 1000, 500), (False, 610, 4810, 5450, 0)),
+        (Standing(100), Median(9000, 9000, 500), (True, 6000, 13_025, 3758, 400)),
+        (Standing(100), Median(6000, 5000, 500), (True, 6000, 11_000, 3758, 400)),
+        (Standing(100), Median(30, 30, 10), (True, 6000, 6999, 3758, 8)),
+        (Standing(100), Median(-3000, -3000, 500), (True, 0, 4559, 3758, 0)),
+        (Standing(100, 0), Median(1000, 1000, 500), (False, 610, 6975, 3758, 0)),
         (Standing(100), Refusal.STALE, (False, 2500, 10_000, 2621, 0)),
     ]
     before, found, expected = zip(*rows, strict=True)
@@ -75,6 +75,18 @@ def test_scores_that_cancel_out_for_ever_cost_nobody_its_place_or_its_pay():
     assert max(pay) < 1.02 * min(pay)
     assert sum(pay) == pytest.approx(203 * 10**6, rel=1e-4)
     assert {one.reputation for one in last} == {MAX_REPUTATION}
+
+
+def test_chance_differences_do_not_move_pay_but_lasting_ones_do_even_if_hold_outs_disagree():
+    early = [[Median(score, score, 600) for score in (23_000, 24_000, 25_000)]]
+    turns = [
+        [Median(2000 + 2500 * ((m + n) % 3 - 1), 2000, 1500) for m in range(3)] for n in range(18)
+    ]
+    pay, _ = played(early + turns, 3)
+    assert max(pay) < 1.01 * min(pay)
+    lasting = [[Median(score, 0, abs(score)) for score in (-20_000, 2000, 20_000)]] * 18
+    pay, _ = played(early + lasting, 3)
+    assert 1.1 * pay[0] < pay[1] < pay[2] / 1.1
 
 
 def test_a_good_record_does_not_pay_for_updates_with_no_effect_or_shield_harm():

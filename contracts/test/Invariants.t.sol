@@ -148,7 +148,7 @@ contract Players is Base {
         uint256 owed = federation.budget();
         for (uint256 i = 0; i < COUNT; ++i) {
             owed += wallet(i).stake + standing(i).rewards - wallet(i).claimed;
-            VM.assertLe(standing(i).reputation, 7500);
+            VM.assertLe(standing(i).reputation, 6000);
         }
         VM.assertEq(token.balanceOf(address(federation)), owed);
     }

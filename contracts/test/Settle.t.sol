@@ -50,7 +50,7 @@ contract SettleTest is Base {
 
     function test_harmCostsReputationAndNoEffectEarnsNothing() external {
         playRound(scored([int16(9000), 9000, 9000, 0, -9000]));
-        VM.assertEq(standing(0).reputation, 7500);
+        VM.assertEq(standing(0).reputation, 6000);
         VM.assertEq(standing(4).reputation, 0);
         VM.assertEq(standing(0).rewards, TRAINING / 3 + FEE);
         VM.assertEq(standing(3).rewards, FEE);
@@ -108,7 +108,7 @@ contract SettleTest is Base {
         }
         for (uint256 i = 0; i < 5; ++i) {
             VM.assertLe(standing(i).rewards * valid, 2 * TRAINING + FEE * valid);
-            VM.assertLe(standing(i).reputation, 7500);
+            VM.assertLe(standing(i).reputation, 6000);
         }
         VM.assertLe(4 * REWARD, federation.budget());
     }

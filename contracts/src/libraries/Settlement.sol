@@ -16,7 +16,7 @@ library Settlement {
     int256 private constant NO_SCORE = -32768;
     /// @dev The reputation from which a member has its full weight.
     int256 private constant NEUTRAL = 5000;
-    int256 private constant MAX_REPUTATION = 7500;
+    int256 private constant MAX_REPUTATION = 6000;
     int256 private constant REFUSAL_COST = 2500;
     int256 private constant LEAST_MARGIN = 164;
     /// @dev The contribution of an average member.
@@ -46,7 +46,7 @@ library Settlement {
         int256 positive;
         int256 spread;
         int256 effect;
-        int256 evidence; // The gain, less as the validators' spread drowns it.
+        int256 evidence; // Large scores tell much, and so does a gain beyond the spread.
     }
 
     function newcomer() internal pure returns (IFederation.Standing memory standing) {
@@ -128,9 +128,9 @@ library Settlement {
             means.positive = _max(means.positive / total, 1);
             means.spread /= total;
             means.effect /= total;
-            if (means.gain > 0) {
-                means.evidence = means.gain ** 3 / (means.gain ** 2 + 4 * means.spread ** 2);
-            }
+            int256 gain = _max(means.gain, 0);
+            means.evidence = means.positive ** 2 / FULL + gain ** 3
+                / (4 * gain ** 2 + 16 * means.spread ** 2 + 1);
         }
     }
 
@@ -159,7 +159,15 @@ library Settlement {
             if (terms.byWeight) return update.claim = uint256(update.weight);
             int256 effort = _min(3 * _effect(update), means.effect);
             int256 trusted = update.weight * _min(reputation, NEUTRAL);
-            return update.claim = uint256(trusted * _max(contribution, 0) * effort);
+            return update.claim = uint256(trusted * _shrunk(contribution) * effort);
+        }
+    }
+
+    /// @dev Equal members' contributions differ by up to a tenth by chance, so that is ignored.
+    function _shrunk(int256 contribution) private pure returns (int256) {
+        unchecked {
+            int256 positive = _max(contribution, 0);
+            return _clamp(PAR, positive * 10 / 11, positive * 10 / 9);
         }
     }
 
