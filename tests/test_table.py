@@ -12,6 +12,7 @@ from sklearn.datasets import load_diabetes
 
 from fedledger import FedledgerError, Table, init_task, predict
 from node.learning.table.cells import parse_numbers
+from node.learning.table.scales import Scale, in_another_unit
 from support import cli, devnet
 
 CLEAN = "age,dose,ward,sick\n30,1250.5,Öst,yes\n50,,west,no\n40,750.5,,no\n"
@@ -171,3 +172,11 @@ def test_the_plain_scaffold_runs_as_it_is(tmp_path):
         3,
     )
     assert devnet(tmp_path / "run", *options)["rounds"][-1]["accuracy"] > 0.9
+
+
+def test_a_site_of_later_stages_is_not_taken_for_another_unit():
+    early = {"stage": Scale(1.02, 0.12), "glucose": Scale(110, 20)}
+    later = {"stage": np.array([2.0] * 3 + [3.0] * 30 + [4.0] * 3)}
+    assert in_another_unit(early, later) == []
+    rounded = {"glucose": np.array([4.0, 5, 6, 6, 7, 8] * 6)}
+    assert in_another_unit(early, later | rounded) == ["glucose"]

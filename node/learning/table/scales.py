@@ -18,6 +18,8 @@ NINES = (-9, 99, -99, 999, -999, 9999, -9999, 99999, -99999)
 OUTLYING = 8
 """Deviations from the mean beyond which one of the `NINES` is a code."""
 SMALL_FACTOR, LARGE_FACTOR = 1.9, 8
+MAX_GRADE = 20
+"""Whole numbers up to this are stages, scores or counts, rather than measurements."""
 _AGE = re.compile(r"\b(age|âge|alter|edad|idade|età|leeftijd|ålder|wiek)\b")
 
 
@@ -57,8 +59,8 @@ def never_reaches_zero(values: Values) -> bool:
 def in_another_unit(expected: Mapping[str, Scale], found: Mapping[str, Values]) -> list[str]:
     """The columns that look multiplied by a factor, rather than drawn from other people.
 
-    A unit moves one column's mean and spread together. Other people move many columns, and ages
-    most of all, so a small factor counts only where neither explains it.
+    A unit moves one column's mean and spread together. Other people move many columns, and ages,
+    stages and counts most of all, so a small factor counts only where none of that explains it.
     """
     known = {name: values[~np.isnan(values)] for name, values in found.items()}
     scales = {name: Scale.of(values) for name, values in known.items() if len(values)}
@@ -70,12 +72,17 @@ def in_another_unit(expected: Mapping[str, Scale], found: Mapping[str, Values]) 
     ]
     other_people = sum(shifts) >= max(2, len(shifts) / 3)
     trusted = {heading_key(name) for name in os.environ.get(TRUST_VARIABLE, "").split(",")}
+
+    def least_factor(name: str) -> float:
+        is_small = max(abs(expected[name].mean), np.abs(known[name]).max()) <= MAX_GRADE
+        is_grade = is_small and not (known[name] % 1).any()
+        has_no_unit = is_grade or _AGE.search(heading_key(name))
+        return LARGE_FACTOR if other_people or has_no_unit else SMALL_FACTOR
+
     return [
         name
         for name, factor in factors.items()
-        if heading_key(name) not in trusted
-        and factor
-        >= (LARGE_FACTOR if other_people or _AGE.search(heading_key(name)) else SMALL_FACTOR)
+        if heading_key(name) not in trusted and factor > 1 and factor >= least_factor(name)
     ]
 
 
