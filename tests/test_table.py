@@ -174,9 +174,12 @@ def test_the_plain_scaffold_runs_as_it_is(tmp_path):
     assert devnet(tmp_path / "run", *options)["rounds"][-1]["accuracy"] > 0.9
 
 
-def test_a_site_of_later_stages_is_not_taken_for_another_unit():
+def test_a_site_of_later_stages_or_longer_records_is_not_taken_for_another_unit():
     early = {"stage": Scale(1.02, 0.12), "glucose": Scale(110, 20)}
     later = {"stage": np.array([2.0] * 3 + [3.0] * 30 + [4.0] * 3)}
     assert in_another_unit(early, later) == []
+    years = {"years": np.arange(12.0, 32)}
+    assert in_another_unit({"years": Scale(0.63, 0.85)}, years) == []
+    assert in_another_unit({"years": Scale(0.063, 0.085)}, years) == ["years"]
     rounded = {"glucose": np.array([4.0, 5, 6, 6, 7, 8] * 6)}
     assert in_another_unit(early, later | rounded) == ["glucose"]

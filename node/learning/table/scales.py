@@ -17,7 +17,7 @@ ENOUGH = 10
 NINES = (-9, 99, -99, 999, -999, 9999, -9999, 99999, -99999)
 OUTLYING = 8
 """Deviations from the mean beyond which one of the `NINES` is a code."""
-SMALL_FACTOR, LARGE_FACTOR = 1.9, 8
+SMALL_FACTOR, LARGE_FACTOR, HUGE_FACTOR = 1.9, 8, 80
 MAX_GRADE = 20
 """Whole numbers up to this are stages, scores or counts, rather than measurements."""
 _AGE = re.compile(r"\b(age|âge|alter|edad|idade|età|leeftijd|ålder|wiek)\b")
@@ -88,6 +88,9 @@ def in_another_unit(expected: Mapping[str, Scale], found: Mapping[str, Values]) 
 
 def _factor(expected: Scale, found: Scale, count: int) -> float:
     """By which the two differ, if that sets them clearly apart; otherwise 1."""
+    is_near_zero = 0 < expected.mean < min(expected.deviation, 2)
+    if is_near_zero and 0 < found.mean < HUGE_FACTOR * expected.mean:
+        return 1.0  # A count or a duration that is mostly 0 at one site says little of its unit.
     width = max(expected.deviation, abs(expected.mean) / 2)
     if (
         count >= ENOUGH
