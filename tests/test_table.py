@@ -180,6 +180,9 @@ def test_a_site_of_later_stages_or_longer_records_is_not_taken_for_another_unit(
     assert in_another_unit(early, later) == []
     years = {"years": np.arange(12.0, 32)}
     assert in_another_unit({"years": Scale(0.63, 0.85)}, years) == []
+    assert (
+        in_another_unit({"years": Scale(22, 7)}, {"years": np.array([0.0, 0, 0, 1, 2] * 9)}) == []
+    )
     assert in_another_unit({"years": Scale(0.063, 0.085)}, years) == ["years"]
     rounded = {"glucose": np.array([4.0, 5, 6, 6, 7, 8] * 6)}
     assert in_another_unit(early, later | rounded) == ["glucose"]

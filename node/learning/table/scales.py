@@ -88,8 +88,8 @@ def in_another_unit(expected: Mapping[str, Scale], found: Mapping[str, Values]) 
 
 def _factor(expected: Scale, found: Scale, count: int) -> float:
     """By which the two differ, if that sets them clearly apart; otherwise 1."""
-    is_near_zero = 0 < expected.mean < min(expected.deviation, 2)
-    if is_near_zero and 0 < found.mean < HUGE_FACTOR * expected.mean:
+    low, high = sorted((expected, found))
+    if 0 < low.mean < min(low.deviation, 2) and high.mean < HUGE_FACTOR * low.mean:
         return 1.0  # A count or a duration that is mostly 0 at one site says little of its unit.
     width = max(expected.deviation, abs(expected.mean) / 2)
     if (
