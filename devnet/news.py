@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from node.chain.ledger import Stage
+from node.round.board import Stall
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,15 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class Stalled:
+    """A validator waits for statements of a secure sum, or with None no longer does."""
+
+    address: str
+    stage: Stage
+    stall: Stall | None
+
+
+@dataclass(frozen=True)
 class Traffic:
     sent: dict[tuple[str, str], int]
 
@@ -30,4 +40,4 @@ class Failed:
     message: str
 
 
-type News = Absent | Waiting | Traffic | Failed
+type News = Absent | Waiting | Stalled | Traffic | Failed

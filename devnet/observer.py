@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from devnet.news import Absent, News, Traffic, Waiting
+from devnet.news import Absent, News, Stalled, Traffic, Waiting
 from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
 from fedledger.errors import FedledgerError
@@ -42,6 +42,7 @@ class Observer:
         self._traffic: dict[tuple[str, str], int] = {}
         self._boundaries: list[float] = []
         self._idle: set[Absent | Waiting] = set()
+        self._stalls: dict[str, Stalled] = {}
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
 
@@ -50,6 +51,9 @@ class Observer:
             self._traffic |= news.sent
         elif isinstance(news, Absent | Waiting):
             self._idle.add(news)
+            self._news.set()
+        elif isinstance(news, Stalled):
+            self._stalls[news.address] = news
             self._news.set()
         else:
             raise FedledgerError(news.message)
@@ -91,12 +95,25 @@ class Observer:
         absent = {one.address for one in idle if isinstance(one, Absent)}
         if (due := {*ledger.addresses(ledger.due)}) <= absent:
             return ledger.deadline + 2
-        if not due <= {one.address for one in idle}:
-            return 0
+        if busy := due - {one.address for one in idle}:
+            return self._end_of_stall(ledger, busy, absent)
         registrar = ledger.addresses(ledger.round.committee[:1])
         if ledger.phase is Phase.SUBMIT and all(Absent(one) in self._idle for one in registrar):
             return last_call(ledger)
         return fallback_time(ledger) if due & absent else 0
+
+    def _end_of_stall(self, ledger: Ledger, busy: set[str], absent: set[str]) -> float:
+        """When the first of these validators gives up on absent members, if all of them wait."""
+        ends = []
+        for address in busy:
+            news = self._stalls.get(address)
+            if not (news and news.stage == ledger.stage and (stall := news.stall)):
+                return 0
+            if {*ledger.addresses(stall.members)} <= absent:
+                ends.append(stall.until)
+            elif stall.step.is_authors:
+                return 0
+        return min(ends, default=0)
 
     async def measure(self, blobs: BlobStore, network: Network, test: list[Samples]) -> None:
         """Returns when the federation has ended and every round is measured."""

@@ -6,12 +6,13 @@ from typing import NamedTuple, override
 
 import numpy as np
 
-from devnet.news import Absent, News, Waiting
+from devnet.news import Absent, News, Stalled, Waiting
 from devnet.options import Options
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.config.settings import Settings
 from node.errors import DivergedError
+from node.round.board import Stall
 from node.round.duties import Action
 from node.round.handler import RoundHandler
 from node.round.peer import Endpoint, Peer
@@ -67,6 +68,13 @@ class PacedPeer(Peer):
     ) -> None:
         super().__init__(handler, endpoint)
         self._pace, self._tell = pace, tell
+        self._stall: Stall | None = None
+        handler.stalled = self._stalled
+
+    def _stalled(self, stall: Stall | None) -> None:
+        if stall != self._stall:
+            self._stall = stall
+            self._tell(Stalled(self.membership.sender.address, self.ledger.stage, stall))
 
     @override
     async def sit_out(self, error: DivergedError) -> None:
@@ -83,7 +91,9 @@ class PacedPeer(Peer):
     @override
     async def perform(self, action: Action) -> None:
         """It is away for whole attempts, and so never between committing and revealing."""
-        away = action in (Action.TRAIN, Action.SCORE) and self._pace.is_away(self.ledger.attempt)
+        away = action in (Action.TRAIN, Action.DEAL, Action.SCORE) and self._pace.is_away(
+            self.ledger.attempt
+        )
         if away or (action is Action.TRAIN and self._pace.late):
             self._tell(Absent(self.membership.sender.address, self.ledger.stage))
             await asyncio.Future()

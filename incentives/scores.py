@@ -30,12 +30,15 @@ class Median(NamedTuple):
 
 
 class Refusal(IntEnum):
-    """Why a validator would not score a well-formed update."""
+    """Why a well-formed update is not scored. Only secure rounds have the last three."""
 
     STALE = 1
     TWIN = 2
     MEMORISED = 3
     FOREIGN = 4
+    TOO_LONG = 5
+    UNCONFIRMED = 6
+    FALSE_DISPUTE = 7
 
 
 type Mark = Score | Refusal | None
@@ -100,6 +103,10 @@ def encode_findings(findings: Sequence[Finding]) -> bytes:
 def decode_findings(data: bytes) -> list[Finding]:
     """To the contract, any positive reason is a refusal."""
     return [
-        Median(*row) if row[0] != MISSING else Refusal(min(row[1], 4)) if row[1] > 0 else None
+        Median(*row)
+        if row[0] != MISSING
+        else Refusal(min(row[1], len(Refusal)))
+        if row[1] > 0
+        else None
         for row in _MEDIAN.iter_unpack(data)
     ]

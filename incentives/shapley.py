@@ -17,7 +17,12 @@ Vector = NDArray[np.floating]
 POINTS = (2, 4, 8)
 TOLERANCE = 0.02
 
-_gauss_legendre = cache(np.polynomial.legendre.leggauss)
+
+@cache
+def quadrature(points: int) -> tuple[Vector, Vector]:
+    """Gauss–Legendre's nodes and weights from 0 to 1."""
+    nodes, weights = np.polynomial.legendre.leggauss(points)
+    return (nodes + 1) / 2, weights / 2
 
 
 def path_shapley(slopes: Callable[[Vector, Vector], Vector], gain: float) -> Vector:
@@ -26,8 +31,7 @@ def path_shapley(slopes: Callable[[Vector, Vector], Vector], gain: float) -> Vec
     `slopes(ts, weights)` is every player's dᵢ · Σ weight · ∇L(t), with each t along the path.
     """
     for points in POINTS:
-        nodes, weights = _gauss_legendre(points)
-        values = -slopes((nodes + 1) / 2, weights / 2)
+        values = -slopes(*quadrature(points))
         if abs(values.sum() - gain) <= TOLERANCE * np.abs(values).sum():
             break
     return values

@@ -158,6 +158,11 @@ contract Federation is IFederation {
         emit Declared(_next(), _idOf(msg.sender), declaration);
     }
 
+    /// @notice Records the X25519 key to which others deal shares. Only a member's first counts.
+    function publishKey(bytes32 key) external running {
+        emit KeyPublished(_next(), _idOf(msg.sender), key);
+    }
+
     /// @notice Returns the stake. Only a part of the seed that is still to be revealed holds it.
     function leaveFederation() external {
         uint16 id = _idOf(msg.sender);
@@ -542,6 +547,14 @@ contract Federation is IFederation {
         emit Barred(_next(), id, member.barredUntil);
     }
 
+    /// @dev A secure sum needs every share, so whoever spoils it must hold none next time. That is
+    /// a vote, which only the larger committee's majority can be trusted with.
+    function _barBlamed(uint256 blamed) private {
+        for (uint256 place = 0; place < _progress.validators; ++place) {
+            if (blamed & Bitmap.bit(place) != 0) _bar(_committee[place]);
+        }
+    }
+
     function _noteMiss(uint16 id) private {
         if (!_active.has(id)) return;
         bool isUnderstaked = _wallets[id].stake < _rules.penalty;
@@ -562,7 +575,12 @@ contract Federation is IFederation {
         });
         (uint256[] memory payouts, uint96 paid) =
             Settlement.settle(authors, outcome.medians, _weights, _standings, terms);
-        if (payouts.length == 0) return _void();
+        if (payouts.length == 0) {
+            if (_rules.secureAggregation && _progress.isFinal) {
+                _barBlamed(outcome.unpaidValidators);
+            }
+            return _void();
+        }
 
         (uint96[] memory fees, uint96 feesPaid) = _payFees(outcome.unpaidValidators);
         (model, _clock.lastProgress) = (outcome.model, _now());

@@ -8,7 +8,8 @@ pragma solidity ^0.8.28;
 ///   it can appeal;
 /// - the token neither rebases nor charges fees.
 /// A captured round decides one model, one round's reward, one bounded change of each author's
-/// standing and, under a selector, who trains next. It takes no stake and bars no validator.
+/// standing and, under a selector, who trains next. It takes no stake. Only under secure
+/// aggregation, and only with the larger committee, can it bar validators.
 ///
 /// Liveness assumes that:
 /// - an honest member can get a transaction mined before a deadline;
@@ -45,6 +46,7 @@ interface IFederation {
         uint16 trainers; // How many train in a round; 0 for all.
         bool usesSelector; // Each round's outcome names the next trainers, in place of a draw.
         bool paysByWeight; // Every valid update is accepted, and scores do not count.
+        bool secureAggregation; // Validators get shares of the updates, and open only their sum.
         uint96 roundReward;
         uint96 roundFees; // The validators' part of the round's reward.
         uint96 stake;
@@ -103,7 +105,7 @@ interface IFederation {
     /// @dev A member's word, which anyone may bring to the chain.
     struct Signed {
         uint16 member;
-        bytes32 hash; // Of an update's manifest, or a commitment to scores.
+        bytes32 hash; // Of an update's manifest (its norms, if it is secret), or of scores.
         bytes8 declaration; // With an update: its author's loss and seconds, as float32s, or 0.
         bytes32 r;
         bytes32 vs;
@@ -122,7 +124,7 @@ interface IFederation {
         bytes32 model;
         bytes32 digest;
         bytes medians; // As a sheet, with two more bytes an update for the validators' spread.
-        uint32 unpaidValidators; // A bit for each place in the committee.
+        uint32 unpaidValidators; // A bit for each place. If a secure sum failed: who is to blame.
         bool groundlessAppeal;
         uint256[4] nextTrainers; // Under a selector.
         bool nextUnpaid; // That choice rests on members' own word, so it must earn them nothing.
@@ -150,6 +152,7 @@ interface IFederation {
     event Compensated(uint32 number, uint16 member, uint96 amount);
     event Claimed(uint32 number, uint16 member, uint96 amount);
     event Declared(uint32 number, uint16 member, bytes8 declaration);
+    event KeyPublished(uint32 number, uint16 member, bytes32 key);
     event SeedCommitted(uint32 number, uint16 member, bytes32 commitment);
     event SeedRevealed(uint32 number, uint16 member, bytes32 salt);
     event Drawn(uint32 number, uint24 round, uint32 attempt, uint16[] committee, bool isFinal);

@@ -36,8 +36,9 @@ abstract contract Base is IFederation {
     bytes32 internal constant FIRST = "first model";
     int16 internal constant MISSING = type(int16).min;
 
-    Rules internal rules =
-        Rules(5, 2, 5, 0, false, false, REWARD, FEES, STAKE, PENALTY, 100, 100, 100, 100, 10_000);
+    Rules internal rules = Rules(
+        5, 2, 5, 0, false, false, false, REWARD, FEES, STAKE, PENALTY, 100, 100, 100, 100, 10_000
+    );
     FedToken internal token;
     Federation internal federation;
     address[] private accounts;

@@ -10,6 +10,8 @@ CHEATS = (
     *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
     *("alie", "ipm", "replay", "copy", "on-off", "coast", "overfit", "inflate"),
     *("withhold", "lie", "lazy", "no-reveal", "false-attest", "appeal", "crash", "late"),
+    *("alter-sum", "alter-score", "false-probe", "withhold-part"),
+    *("exceed", "overflow", "bad-shares", "dispute"),
 )
 """`sign-flip` is the class `SignFlip` in the module `sign_flip`."""
 

@@ -40,6 +40,8 @@ class Cheat(RoundHandler):
     max_strength: ClassVar[float] = 1e6
     pools_updates: ClassVar[bool] = False
     """Then the whole coalition runs in one process."""
+    needs_secure: ClassVar[bool | None] = None
+    """The value of `secure_aggregation` that it needs, if only one will do."""
 
     def __init__(
         self, key: Key, indexer: Indexer, resources: Resources, coalition: Coalition
@@ -100,9 +102,12 @@ class Cheat(RoundHandler):
         return Learner(own.network, own.settings, local_data, own.mixed_precision)
 
 
-def cheat_type(behaviour: Behaviour) -> type[Cheat] | None:
+def cheat_type(behaviour: Behaviour, is_secure: bool) -> type[Cheat] | None:
     """None for an honest peer."""
     kind: type[Cheat] | None = pkgutil.resolve_name(behaviour.path) if behaviour.path else None
+    if kind and kind.needs_secure not in (None, is_secure):
+        needed = str(kind.needs_secure).lower()
+        raise ConfigError(f"--misbehave {behaviour.name} needs secure_aggregation = {needed}")
     if behaviour.strength is not None:
         if kind is None or kind.default_strength is None:
             raise ConfigError(f"--misbehave {behaviour.name} takes no strength")

@@ -9,6 +9,8 @@ from node.learning.model.codec import State, Update
 
 
 class Lazy(Cheat):
+    needs_secure = False
+
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:

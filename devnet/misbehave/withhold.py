@@ -19,6 +19,7 @@ class _Stingy(Overlay):
 
 
 class Withhold(Cheat):
+    needs_secure = False
     overlay_type = _Stingy
     overlay: _Stingy
 

@@ -154,6 +154,7 @@ def status(view: FederationView, peers: Sequence[PeerView], decimals: int) -> No
 
 
 def odds(view: FederationView) -> None:
+    _console().print(view.secrecy)
     for case in view.odds:
         _console().print(
             f"If {case.hostile} of {case.members} members collude, they hold most of the "
@@ -178,6 +179,8 @@ def audit_report(report: Report) -> None:
         rows = [(one.name, one.address, f"{one.share:.1%}") for one in origin.contributors]
         console.print(_table(("contributor", "address"), ("share",), rows))
     console.print("Not proved:\n" + "\n".join(f"  {claim}" for claim in report.not_proved))
+    for incident in report.incidents:
+        console.print(f"INCIDENT {incident}")
     for finding in report.findings:
         console.print(f"{finding.kind.upper()} {_plain(str(finding))}")
     colours = {"verified": "green", "discrepancy": "red", "unchecked": "yellow"}

@@ -16,6 +16,7 @@ from node.archive.reader import BLOCKS, CHAIN, INDEX, LENGTH, TASK, Archive, Bro
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.errors import ChainError, ConfigError
+from node.storage.blob_store import evidence_of
 from node.storage.charter import Charter
 from p2p.car import write_car
 from p2p.cid import Cid
@@ -64,10 +65,12 @@ async def write_archive(indexer: Indexer, store: BlockStore, task: Path, out: Pa
 def _blobs(ledger: Ledger, store: BlockStore) -> Iterator[tuple[Cid, list[Cid]]]:
     """Each root with its blocks. An update that no model needed is kept if it is all there."""
     yield ledger.charter, [ledger.charter]
-    needed = [round_.manifests[author] for round_ in ledger.settled for author in round_.valid]
+    needed = [one.blobs[author] for one in ledger.settled if one.blobs for author in one.valid]
+    for record in ledger.models:
+        needed += evidence_of(Manifest.decode(_block(store, record.cid)))
     for root in (roots := dict.fromkeys([*(record.cid for record in ledger.models), *needed])):
         yield root, [root, *Manifest.decode(_block(store, root)).shards]
-    scored = (root for one in ledger.attempts if one.sheets for root in one.manifests.values())
+    scored = (root for one in ledger.attempts if one.sheets for root in one.blobs.values())
     for root in dict.fromkeys(root for root in scored if root not in roots):
         with suppress(BlockMissingError, MalformedError):
             blocks = blocks_of(store, root)

@@ -8,6 +8,7 @@ from node.audit.arithmetic import check_balances, check_rounds, check_selections
 from node.audit.blobs import BlobAudit
 from node.audit.options import AuditOptions
 from node.audit.report import Report
+from node.audit.sums import note_incidents
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.config.choices import is_own
@@ -43,6 +44,8 @@ async def check_record(
 ) -> Charter | None:
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
+    if ledger.is_secure:
+        note_incidents(ledger, report)
     report.findings.sort(key=lambda finding: finding.round is None)
     try:
         blobs = BlobStore(store.get(ledger.charter), options.key, store)

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from node.audit.report import Report
+from node.audit.sums import check_sum
 from node.chain.ledger import Ledger
 from node.chain.records import ModelRecord, Round
 from node.config.choices import is_own
 from node.learning.model.codec import State, Update
 from node.learning.tasks.loader import Task
 from node.round.outcome import state_after
-from node.storage.blob_store import BlobStore
+from node.storage.blob_store import BlobStore, evidence_of
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.manifest import Manifest
@@ -40,6 +42,10 @@ class BlobAudit:
         for round_ in (one for one in self._ledger.attempts if one.sheets or one.model):
             if round_.base != record:
                 record, state = round_.base, await self._model(round_.base)
+            if round_.is_secure:
+                if round_.model:
+                    record, state = round_.model, await self._sum(round_, round_.model, state)
+                continue
             updates = await self._updates(round_, state)
             if state and self._scores:
                 self._scores.check(round_, state, updates)
@@ -47,6 +53,23 @@ class BlobAudit:
             rebuilt = self._rebuild(round_, state, updates) if state else None
             if round_.model:
                 record, state = round_.model, stored or rebuilt
+
+    async def _sum(self, round_: Round, model: ModelRecord, base: State | None) -> State | None:
+        stored, rebuilt = await self._model(model), None
+        with suppress(*_UNREADABLE):  # What is unreadable is reported where it is read.
+            evidence = evidence_of(Manifest.decode(self._blobs.store.get(model.cid)))
+            findings = len(self._report.findings)
+            for root in evidence:
+                with self._reading(round_.number, root, "the evidence of the sum"):
+                    self._read_blocks(root)
+            if base and len(self._report.findings) == findings:
+                check = partial(
+                    check_sum, self._ledger, round_, self._blobs, base, evidence, self._report
+                )
+                rebuilt = await (
+                    self._scores.check_probes(round_, base, check) if self._scores else check(None)
+                )
+        return stored or rebuilt
 
     async def _updates(self, round_: Round, base: State | None) -> dict[int, Update]:
         """Only those behind a model need be there, and well formed."""

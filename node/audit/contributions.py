@@ -25,6 +25,8 @@ class Contribution(BaseModel):
 async def contributions(
     ledger: Ledger, blobs: BlobStore, folder: Path, data: Path | None, names: Sequence[str]
 ) -> list[Contribution]:
+    if ledger.is_secure:
+        raise ConfigError("other measures need each update, which secure aggregation keeps secret")
     try:
         chosen = {name: CONTRIBUTION_METRICS.check(name) for name in names}
     except ValueError as error:

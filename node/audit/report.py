@@ -21,9 +21,10 @@ _CLAIMS = {
     "committees": "{} committees are those that their seeds draw, and kept to their commitments.",
     "slates": "{} choices of the next round's trainers are the selector's.",
     "payouts": "{} payouts, with their reputations, follow from the revealed scores.",
-    "blobs": "{} stored updates and models hash to what the chain records.",
+    "blobs": "{} stored updates, sums and models hash to what the chain records.",
     "aggregates": "{} models are, bit for bit, the aggregate of their round's accepted updates.",
     "score sheets": "{} score sheets have the scores that the shared validation set gives.",
+    "gradients": "{} secure rounds were scored against the gradient that the shared set gives.",
     "task files": "{} files of the task are the ones that the federation agreed on.",
 }
 
@@ -50,6 +51,8 @@ class Report(BaseModel):
     head_confirmed_by: str | None = None
     misreported: list[str] = []
     """The validators whose shared-set scores were wrong."""
+    incidents: list[str] = []
+    """Who spoiled a secure sum, and what that may have exposed. They do not change the result."""
     findings: list[Finding] = []
     model: Provenance | None = None
     not_proved: list[str] = [

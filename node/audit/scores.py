@@ -1,6 +1,6 @@
 """Recomputes what each validator should have said of the shared set."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -18,8 +18,11 @@ from node.learning.data.samples import LocalData, load_shared
 from node.learning.model.codec import State, Update
 from node.learning.model.threads import fitting_threads
 from node.learning.training.learner import Learner
+from node.learning.valuation.gradient import shared_gradient
 from node.learning.valuation.validation import Scoring, judge
 from node.legacy import settlement
+from node.secure.messages import SumFailedError
+from node.secure.tally import Gradient
 from node.storage.charter import Charter
 
 
@@ -82,6 +85,23 @@ class ScoreAudit:
             elif marks:
                 self._right += 1
 
+    async def check_probes(
+        self,
+        round_: Round,
+        base: State,
+        follow: Callable[[Gradient | None], Awaitable[State | None]],
+    ) -> State | None:
+        """In a secure round, every validator has vouched for the one gradient."""
+        try:
+            state = await follow(shared_gradient(self._learner, base.model, round_.number))
+        except SumFailedError:
+            attesters = self._ledger.addresses(sorted(round_.attestations))
+            fault = "it approved another gradient than the shared set gives"
+            self._wrong += [(round_, address, fault) for address in attesters]
+            return await follow(None)
+        self._right += state is not None
+        return state
+
     def _conclude(self) -> None:
         """Nobody is accused unless some validator's scores fit this shared set."""
         report = self._report
@@ -91,7 +111,7 @@ class ScoreAudit:
             if self._named:
                 report.add("unchecked", cause)
             return
-        report.checked["score sheets"] = self._right
+        report.checked["gradients" if self._ledger.is_secure else "score sheets"] = self._right
         if self._skipped:
             report.scores_not_proved(f"{self._skipped} sheets score updates that are not at hand")
         for round_, address, fault in self._wrong:

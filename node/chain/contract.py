@@ -17,7 +17,7 @@ from node.chain.sender import Sender
 from node.errors import ChainError, RevertedError
 from node.legacy import is_released_contract
 
-CONSTRUCTOR_BYTES = 19 * 32
+CONSTRUCTOR_BYTES = 20 * 32
 
 _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",

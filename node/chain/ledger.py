@@ -72,6 +72,10 @@ class Ledger:
         return self.attempts[-1]
 
     @property
+    def is_secure(self) -> bool:
+        return bool(self.rules["secureAggregation"])
+
+    @property
     def events(self) -> int:
         return len(self.log)
 
@@ -153,6 +157,8 @@ class Ledger:
                 member.claimed += fields["amount"]
             case "RevertVoted":
                 self.revert_voters.add(member.id)
+            case "KeyPublished":
+                member.share_key = member.share_key or fields["key"]
             case "Declared":
                 member.declarations.append((self.events, Declaration.decode(fields["declaration"])))
             case "SeedRevealed":
@@ -224,7 +230,9 @@ class Ledger:
             else rules["roundReward"] - rules["roundFees"],
             eligible=self._eligible(),
             seed=self._seed,
-            barred=frozenset(m.id for m in self.members if m.barred_until > fields["round"]),
+            barred={m.id: m.barred_until for m in self.members if m.barred_until > fields["round"]},
+            is_secure=self.is_secure,
+            share_keys={one: self.members[one].share_key for one in fields["committee"]},
             roster=self._roster,
             voids=last.voids + last.void if last and last.model is None else 0,
         )

@@ -106,6 +106,8 @@ class Member:
     weight: int
     status: Status = Status.ADMITTED
     url: str = ""
+    share_key: bytes = b""
+    """The public key to which others deal it shares."""
     stake: int = 0
     slashed: int = 0
     reputation: int = NEUTRAL
@@ -187,7 +189,12 @@ class Round:
     """The most that it pays for training."""
     eligible: Sequence[int]
     seed: int
-    barred: frozenset[int] = frozenset()
+    barred: dict[int, int] = field(default_factory=dict)
+    """Until which round."""
+    is_secure: bool = False
+    """Then what authors register is no manifest's hash, but the norms that they declare."""
+    share_keys: dict[int, bytes] = field(default_factory=dict)
+    """The committee's."""
     roster: int = 0
     voids: int = 0
     """Earlier attempts at this round that were void."""
@@ -217,6 +224,11 @@ class Round:
     @property
     def manifests(self) -> dict[int, Cid]:
         return self.updates.manifests
+
+    @property
+    def blobs(self) -> dict[int, Cid]:
+        """The updates that can be read."""
+        return {} if self.is_secure else self.manifests
 
     @property
     def authors(self) -> list[int]:

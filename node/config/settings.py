@@ -61,6 +61,11 @@ NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
     ),
     "fedrep": _UNSCORED,
     "fedbn": _UNSCORED,
+    "secure_aggregation": (
+        {"screens": (), "aggregator": "mean", "contribution": "path-integral", "clip": True}
+        | {"compression": "int16"},
+        "validators get only the sum of the clipped updates",
+    ),
     "epsilon": ({"label_prior": False, "methods": ()}, "they use private data outside DP-SGD"),
 }
 """Settings that a choice implies, and why. A user's own value to the contrary is refused."""
@@ -94,6 +99,7 @@ class Settings(BaseModel):
     delta: float = Field(1e-5, gt=0, lt=1)
     max_grad_norm: float = Field(1.0, gt=0)
 
+    secure_aggregation: bool = False
     aggregator: Annotated[str, AfterValidator(AGGREGATORS.check)] = "mean"
     server_optimizer: Annotated[str, AfterValidator(SERVER_OPTIMIZERS.check)] = "nesterov"
     contribution: Annotated[str, AfterValidator(CONTRIBUTION_METRICS.check)] = "path-integral"
@@ -125,6 +131,7 @@ class Settings(BaseModel):
     def needs(self) -> list[tuple[str, str, object, str]]:
         """Each choice that implies a setting, with that key, its value and the reason."""
         chosen = [split(method)[0] for method in self.methods] + ["epsilon"] * (self.epsilon > 0)
+        chosen += ["secure_aggregation"] * self.secure_aggregation
         return [
             (choice, key, value, NEEDS[choice][1])
             for choice in chosen
@@ -156,6 +163,8 @@ class Settings(BaseModel):
             raise ValueError(
                 f"epsilon rules out {chosen}, for which members publish their loss and speed"
             )
+        if self.secure_aggregation and 0 < self.trainers < min(3, self.min_members):
+            raise ValueError("secure_aggregation needs at least 3 trainers to hide each update")
         if not self.round_reward < self.penalty <= self.stake:
             raise ValueError(
                 "round_reward < penalty <= stake must hold, so that withholding a part of "

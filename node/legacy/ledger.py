@@ -26,6 +26,7 @@ class LegacyLedger(Ledger):
     def __init__(self, chain_id: int, address: str, created: Event) -> None:
         super().__init__(chain_id, address, created)
         self.rules |= {"trainers": 0, "usesSelector": False, "paysByWeight": False, "roundFees": 0}
+        self.rules["secureAggregation"] = False
         self.standings: dict[int, dict[int, Standing]] = {}
         """By round, the authors' before their payouts."""
         self._lottery: Sequence[int] = ()

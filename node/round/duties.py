@@ -13,6 +13,8 @@ class Action(Enum):
     COMMIT_SEED = auto()
     REVEAL_SEED = auto()
     TRAIN = auto()
+    DEAL = auto()
+    """In a secure round, beside whatever else an author has to do."""
     SCORE = auto()
     REVEAL = auto()
     ATTEST = auto()

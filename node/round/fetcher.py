@@ -116,6 +116,13 @@ class Fetcher:
             self._updates[place] = update
         return self._updates[place]
 
+    def from_author(self, author: int, round_: Round) -> Fetch:
+        """Or soon from any validator of the round."""
+        ask_all = time.monotonic() + ASK_VALIDATORS_SECONDS
+        return self._from(
+            lambda: [author, *(round_.committee if time.monotonic() > ask_all else ())], direct=True
+        )
+
     async def available(self, round_: Round, base: Model, seconds: float) -> dict[int, Update]:
         """The well-formed updates that arrive within `seconds`."""
 

@@ -22,13 +22,17 @@ from node.learning.model.codec import Model, State, Update
 from node.learning.training.learner import Learner
 from node.learning.training.local_round import RoundContext
 from node.learning.valuation.validation import judge
+from node.round.board import Means, Stall
 from node.round.fetcher import Fetcher
+from node.round.holder import share_secret
 from node.round.mailbox import Mailbox, Submission
 from node.round.outcome import outcome_of, state_after
 from node.round.registration import hand_in
+from node.round.secure_round import SecureRound
 from node.round.selection import selection_after
 from node.round.timing import trial
 from node.round.validator import Validator
+from node.secure.sharing import public_key
 from node.storage.blob_store import BlobStore
 from node.storage.journal import Journal
 from node.system import tuning
@@ -59,6 +63,7 @@ class RoundHandler:
 
     overlay_type: type[Overlay] = Overlay
     validator_type: type[Validator] = Validator
+    secure_type: type[SecureRound] = SecureRound
 
     def __init__(self, key: Key, indexer: Indexer, resources: Resources) -> None:
         self._key, self.indexer = key, indexer
@@ -69,6 +74,12 @@ class RoundHandler:
         self.overlay = self.overlay_type(identity, self.blobs.store, self._patience)
         self.fetcher = Fetcher(indexer, self.blobs, self.overlay)
         self.mailbox = Mailbox(indexer, self.overlay, key.address)
+        self.stalled: Callable[[Stall | None], None] = lambda _: None
+        """Is told whom this validator waits for in a secure sum."""
+        means = (key, indexer, self.blobs, self.mailbox, self.fetcher)
+        self.secure = self.secure_type(
+            Means(*means, lambda s: self.stalled(s)), self.journal, self._compute
+        )
         self._published: Cid | None = None
         self._validator: Validator | None = None
 
@@ -82,6 +93,7 @@ class RoundHandler:
 
     def start_attempt(self, round_: Round) -> None:
         self.fetcher.start_round()
+        self.secure.close(unless=round_)
         self.mailbox.forget_before(round_.attempt)
         self.journal.prune(round_.updates.attempt)
 
@@ -121,6 +133,9 @@ class RoundHandler:
             first = await self.blobs.read_model(self.ledger.models[0])
             declaration = await self._compute(lambda: self.make_declaration(first, None))
             await self.membership.act("declare", declaration.encode())
+        if self.ledger.is_secure and not self.membership.member.share_key:
+            secret = share_secret(self._key, self.ledger.address)
+            await self.membership.act("publishKey", public_key(secret))
         await self.membership.join(url)
 
     async def commit_seed(self) -> None:
@@ -137,14 +152,12 @@ class RoundHandler:
 
         def train() -> tuple[bytes, bytes]:
             seconds = None
-            if (blob := self.journal.update(round_)) is None:
-                data = self.make_update(round_, base)
-                blob = self.blobs.seal_update(self.ledger, round_, self.me, data)
-                self.journal.save_update(round_, blob)
+            if (registered := self._saved_update(round_)) is None:
+                registered = self._save_update(round_, base, self.make_update(round_, base))
                 seconds = time.monotonic() - started
             if not self.learner.settings.declares:
-                return blob.root.digest, NO_DECLARATION
-            return blob.root.digest, self.make_declaration(base, seconds).encode()
+                return registered, NO_DECLARATION
+            return registered, self.make_declaration(base, seconds).encode()
 
         manifest, declaration = await self._compute(train)
         log.info("round %d: trained", round_.number)
@@ -159,7 +172,7 @@ class RoundHandler:
         """Let the overlay at this member's update, once submission has closed."""
         if not Phase.SUBMIT < self.ledger.phase < Phase.ENDED:
             return
-        root = self.ledger.round.manifests.get(self.me)
+        root = self.ledger.round.blobs.get(self.me)
         if root != self._published and (blob := self.journal.update(self.ledger.round)):
             if blob.root == root:
                 await self.blobs.run(self.blobs.keep, blob)
@@ -167,6 +180,9 @@ class RoundHandler:
 
     async def score(self, round_: Round) -> None:
         if self.journal.scores(round_) is not None:
+            return
+        if round_.is_secure:
+            await self.secure.score(round_, self.learner)
             return
         base = await self.fetcher.state(round_.base)
         seconds = (self.ledger.deadline - self.indexer.now()) / 2
@@ -194,6 +210,8 @@ class RoundHandler:
         if not round_.is_final and self.disputes(round_):
             log.warning("round %d: appealing: the medians are not this member's", round_.number)
             return None
+        if round_.is_secure:
+            return await self._compute(lambda: self.secure.conclude(round_, self.make_selection))
         base = await self.fetcher.state(round_.base)
         pulls = (self.fetcher.update(round_, author, base.model) for author in round_.valid)
         try:
@@ -229,11 +247,27 @@ class RoundHandler:
 
     @property
     def _has_shared(self) -> bool:
-        return self.learner.local_data.shared is not None
+        """Whether all honest validators have the same first score."""
+        return self.learner.local_data.shared is not None or self.ledger.is_secure
 
     @property
     def _seed_salt(self) -> bytes:
         return self._secret("seed", self.ledger.address, self.ledger.seedings)
+
+    def _saved_update(self, round_: Round) -> bytes | None:
+        """What the chain is to have of it."""
+        if round_.is_secure:
+            own = self.secure.contribution(round_)
+            return own.declared.encode() if own else None
+        blob = self.journal.update(round_)
+        return blob.root.digest if blob else None
+
+    def _save_update(self, round_: Round, base: Model, data: bytes) -> bytes:
+        if round_.is_secure:
+            return self.secure.contribute(round_, base, self.learner, data).declared.encode()
+        blob = self.blobs.seal_update(self.ledger, round_, self.me, data)
+        self.journal.save_update(round_, blob)
+        return blob.root.digest
 
     async def _compute[T](self, job: Callable[[], T]) -> T:
         with tuning.trimmed_heap() if self.blobs.is_large else nullcontext():

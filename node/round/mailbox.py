@@ -11,6 +11,7 @@ from msgspec import Meta
 from node.chain.indexer import Indexer
 from node.chain.messages import NO_DECLARATION
 from node.config.settings import MAX_MEMBERS
+from node.secure.messages import Statement
 from p2p.overlay import Overlay
 
 AHEAD = 2
@@ -49,9 +50,9 @@ class Ballot(_Message, frozen=True):
     agreement: Agreement | None = None
 
 
-_decoder: msgspec.msgpack.Decoder[Submission | Ballot] = msgspec.msgpack.Decoder(
-    Submission | Ballot
-)
+type Message = Submission | Ballot | Statement
+
+_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 
 class Mailbox:
@@ -59,11 +60,11 @@ class Mailbox:
 
     def __init__(self, indexer: Indexer, overlay: Overlay, address: str) -> None:
         self._indexer, self._overlay, self._address = indexer, overlay, address
-        self._held: dict[tuple[type, int], deque[_Message]] = {}
+        self._held: dict[tuple[type, int], deque[Message]] = {}
         self._arrivals: set[asyncio.Event] = set()
         overlay.mesh.post.receive = self._receive
 
-    async def send(self, member: int, message: Submission | Ballot) -> None:
+    async def send(self, member: int, message: Message) -> None:
         """Returns once it is acknowledged."""
         address = self._indexer.ledger.members[member].address
         payload = msgspec.msgpack.encode(message)
@@ -73,7 +74,7 @@ class Mailbox:
             await self._overlay.mesh.post.send(address, payload)
 
     async def keep_sending(
-        self, member: int, message: Submission | Ballot, patience: float | None = None
+        self, member: int, message: Message, patience: float | None = None
     ) -> None:
         """Returns only if the member has not acknowledged it for `patience` seconds."""
         pause = REPEAT_SECONDS
@@ -85,7 +86,7 @@ class Mailbox:
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_REPEAT_SECONDS)
 
-    async def messages[M: _Message](self, kind: type[M], attempt: int) -> AsyncGenerator[list[M]]:
+    async def messages[M: Message](self, kind: type[M], attempt: int) -> AsyncGenerator[list[M]]:
         """Those that have come since the last time, which may be none. Never ends."""
         arrival, held = asyncio.Event(), self._queue(kind, attempt)
         self._arrivals.add(arrival)
@@ -112,5 +113,5 @@ class Mailbox:
             arrival.set()
         return True
 
-    def _queue(self, kind: type, attempt: int) -> deque[_Message]:
+    def _queue(self, kind: type, attempt: int) -> deque[Message]:
         return self._held.setdefault((kind, attempt), deque(maxlen=2 * MAX_MEMBERS))

@@ -6,10 +6,13 @@ from incentives.appeal import has_private_grounds, same_validity, scores_differ
 from incentives.scores import Mark, encode_findings
 from node.chain.messages import Outcome, to_words
 from node.chain.records import ModelRecord, Round, Selection
-from node.learning.aggregation.aggregate import aggregate
+from node.learning.aggregation.aggregate import aggregate, take_step
+from node.learning.aggregation.weighted_sum import WeightedSum, clip_factor
 from node.learning.model.codec import State, Update, difference
 from node.learning.model.memory import remember
 from node.learning.tasks.loader import Task
+from node.secure.sections import Section
+from node.secure.terms import Terms
 from node.storage.charter import Charter
 
 
@@ -29,6 +32,14 @@ def state_after(
     return state._replace(memory=remember(schema, base.memory, seen, settings.memory))
 
 
+def state_after_sum(
+    round_: Round, charter: Charter, base: State, mean: Update, terms: Terms
+) -> State:
+    radius, rule = terms.radii[Section.CHANGE], charter.rule(round_.number)
+    step = WeightedSum([mean], [clip_factor(mean, radius)])
+    return take_step(charter.model, base, step, radius, mean.buffers, rule)
+
+
 def outcome_of(
     round_: Round, model: ModelRecord, select: Callable[[Round], Selection], has_shared: bool
 ) -> Outcome:
@@ -37,7 +48,9 @@ def outcome_of(
     unpaid = {one for one in round_.committee if not _did_score(marks.get(one), round_, has_shared)}
     groundless = False
     first, findings = round_.appeal_of, list(round_.findings.values())
-    if first and same_validity(before := list(first.findings.values()), findings):
+    if first and round_.is_secure:  # Each attempt has its own evidence, and so its own model.
+        unpaid |= {one for one in first.committee if one == first.appellant and first.valid}
+    elif first and same_validity(before := list(first.findings.values()), findings):
         right = outcome_of(first, model, select, has_shared).hash
         wrong = {member for member, attested in first.outcome_hashes.items() if attested != right}
         if wrong <= {first.appellant} and not (has_shared and scores_differ(before, findings)):

@@ -15,6 +15,7 @@ from node.round.duties import Action, Duty, duty_of
 from node.round.fetcher import RefusedModelError
 from node.round.handler import RoundHandler
 from node.round.registration import Registrar
+from node.secure.messages import SumFailedError
 from node.system.concurrency import race
 from p2p.errors import BlockMissingError, MalformedError, StoreError
 
@@ -56,9 +57,11 @@ class Peer:
                 keep_time(self.membership),
                 self._work(),
                 self._register(),
+                self._deal(),
             )
         finally:
             self.membership.sender.abandon()
+            self._handler.secure.close()
 
     async def _track_roster(self) -> None:
         seen = None
@@ -107,6 +110,35 @@ class Peer:
             registrar = Registrar(self.membership, self._handler.mailbox, self.ledger.round)
             over = self._indexer.until(lambda: assignment() is not registrar.round)  # noqa: B023
             await race(over, persist(registrar))
+
+    async def _deal(self) -> None:
+        """As an author, once for each committee."""
+
+        def assignment() -> Round | None:
+            ledger = self.ledger
+            is_open = ledger.is_secure and ledger.phase is Phase.SCORE
+            return ledger.round if is_open and self._handler.me in ledger.round.manifests else None
+
+        async def persist() -> None:
+            while True:
+                try:
+                    await self.perform(Action.DEAL)
+                    await asyncio.Future()
+                except (
+                    BlockMissingError,
+                    MalformedError,
+                    StoreError,
+                    RefusedModelError,
+                    SumFailedError,
+                ) as error:
+                    log.warning("dealing failed, and will be tried again: %s", error)
+                    await asyncio.sleep(1)
+
+        while True:
+            await self._indexer.until(assignment)
+            round_ = self.ledger.round
+            over = self._indexer.until(lambda: assignment() is not round_)  # noqa: B023
+            await race(over, persist())
 
     async def _overtaken(self, duty: Duty) -> None:
         await self._indexer.until(lambda: self.duty() != duty)
@@ -166,6 +198,8 @@ class Peer:
             case Action.TRAIN:
                 round_ = self.ledger.round
                 await self.confer(handler.submit, round_, await handler.train(round_))
+            case Action.DEAL:
+                await handler.secure.deal(self.ledger.round)
             case Action.SCORE:
                 await handler.score(round_ := self.ledger.round)
                 await self.confer(handler.validator(round_).agree, handler.conclude)

@@ -90,7 +90,8 @@ class Validator:
             if held and held.hash != round_.commitments[member]:
                 await self._act("expose", held)
         if (outcome := await conclude(round_)) is None:
-            await self._act("appeal")
+            # Under a final committee, only a secure sum that this member missed gives none.
+            await (asyncio.Future() if round_.is_final else self._act("appeal"))
         else:
             await self._act("attest", outcome)
 

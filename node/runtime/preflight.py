@@ -11,6 +11,7 @@ from node.learning.training.learner import Learner
 from node.round.peer import Peer
 from node.round.timing import trial
 from node.storage.blob_store import BlobStore
+from node.views.overview import secrecy
 from p2p.mesh import probe
 
 
@@ -31,6 +32,7 @@ class Preflight:
             "stake": self._stake,
             "neighbours": self._neighbours,
             "training": self._training,
+            "secrecy": self._secrecy,
         }
         results = []
         for name, check in checks.items():
@@ -65,6 +67,9 @@ class Preflight:
         if not listening:
             return "no other member listens yet"
         return f"reached {faults.count(None)} of {len(listening)} listening members"
+
+    async def _secrecy(self) -> str:
+        return secrecy(self._ledger)
 
     async def _training(self) -> str:
         blobs, settings = self._blobs, self._learner.settings

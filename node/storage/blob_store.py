@@ -1,6 +1,7 @@
 """A federation's updates and models as blobs: sealing them, and reading them back checked."""
 
-from collections.abc import Callable, Mapping
+import hmac
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from node.chain.ledger import Ledger
@@ -10,11 +11,11 @@ from node.learning.model import codec
 from node.learning.model.codec import Model, State, Update
 from node.learning.model.compression import layout_of
 from node.learning.model.memory import most_bytes, recall
-from node.learning.model.schema import Readable, digest
+from node.learning.model.schema import Data, Readable, digest
 from node.storage.charter import Charter, key_digest
-from p2p.cid import Cid
+from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import MalformedError
-from p2p.manifest import SHARD_BYTES, Blob, Header, seal, sealed_blocks
+from p2p.manifest import SHARD_BYTES, Blob, Chunks, Header, Manifest, seal, sealed_blocks
 from p2p.reader import BlobReader, Fetch
 from p2p.store import BlockStore, run_job
 
@@ -47,20 +48,48 @@ class BlobStore:
         return seal(self._key, _update_header(ledger, round_, author), {"update": [data]})
 
     def seal_model(
-        self, number: int, base: ModelRecord | None, state: State, keep: bool = True
+        self,
+        number: int,
+        base: ModelRecord | None,
+        state: State,
+        keep: bool = True,
+        evidence: Sequence[bytes] = (),
     ) -> ModelRecord:
+        """`evidence` has the digests of the blobs behind a secure sum."""
         parts = codec.encode_model(self.schema, state)
-        for cid, block in sealed_blocks(self._key, self._model_header(number, base), parts):
+        header = self._model_header(number, base, b"".join(evidence))
+        for cid, block in sealed_blocks(self._key, header, parts):
             if keep:
                 self.store.put(cid, block)
-        if keep:
-            self.store.pin(cid)
+        for root in [cid, *(Cid(DAG_CBOR, one) for one in evidence)] if keep else ():
+            self.store.pin(root)
         return ModelRecord(cid, digest(self.schema.exchanged, state.model.tensors), number)
 
     def keep(self, blob: Blob) -> None:
         for cid, block in blob.blocks.items():
             self.store.put(cid, block)
         self.store.pin(blob.root)
+
+    def write_data(self, header: Header, chunks: Chunks, key: bytes | None = None) -> Cid:
+        """Under the federation's key, unless it has one of its own."""
+        for cid, block in sealed_blocks(self._key_with(key), header, {"data": chunks}):
+            self.store.put(cid, block)
+        return cid
+
+    async def read_data(
+        self, root: Cid, header: Header, size: int, fetch: Fetch | None, key: bytes | None = None
+    ) -> Data:
+        reader = self.reader_type(self.store, self._key_with(key), root, fetch)
+        (await reader.manifest()).expect(header, {"data": size})
+        data = await (reader.stream if size > HELD_BYTES // 16 else reader.read)("data")
+        if len(data) != size:
+            raise MalformedError(f"the blob has {len(data)} bytes, and not {size}")
+        return data
+
+    async def read_short(self, root: Cid, header: Header, most: int, fetch: Fetch | None) -> Data:
+        reader = self._reader(root, fetch)
+        (await reader.manifest()).expect(header, {}, {"data": most})
+        return await reader.read("data")
 
     async def read_update(
         self, ledger: Ledger, round_: Round, author: int, base: Model, fetch: Fetch | None = None
@@ -94,25 +123,37 @@ class BlobStore:
         variance = await moment("variance") if "variance" in self._sizes else None
         return State(model, await moment("momentum"), memory, variance)
 
+    def _key_with(self, own: bytes | None) -> bytes:
+        return self._key if own is None else hmac.digest(self._key, own, "sha512")
+
     def _reader(self, root: Cid, fetch: Fetch | None) -> BlobReader:
         return self.reader_type(self.store, self._key, root, fetch)
 
     async def _model_reader(self, record: ModelRecord, fetch: Fetch | None) -> BlobReader:
-        reader, header = (
-            self._reader(record.cid, fetch),
-            self._model_header(record.round, record.base),
-        )
-        (await reader.manifest()).expect(header, self._sizes, {"memory": most_bytes(self.schema)})
+        reader = self._reader(record.cid, fetch)
+        manifest = await reader.manifest()
+        evidence = evidence_of(manifest) if self.charter.settings.secure_aggregation else []
+        header = self._model_header(record.round, record.base, b"".join(c.digest for c in evidence))
+        manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema)})
         return reader
 
-    def _model_header(self, number: int, base: ModelRecord | None) -> Header:
+    def _model_header(self, number: int, base: ModelRecord | None, evidence: bytes) -> Header:
         # The base is not a link: pinning one model must not pin all before it.
         return {
             "kind": "model",
             "charter": str(self.charter_cid),
             "round": number,
             "base": str(base.cid) if base else "",
+            **({"evidence": evidence} if evidence else {}),
         }
+
+
+def evidence_of(model: Manifest) -> list[Cid]:
+    """The roots of the blobs that prove a secure sum. They are no links either."""
+    digests = model.header.get("evidence", b"")
+    if not isinstance(digests, bytes) or len(digests) % 32:
+        raise MalformedError("the model's evidence is not a list of digests")
+    return [Cid(DAG_CBOR, digests[at : at + 32]) for at in range(0, len(digests), 32)]
 
 
 def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:

@@ -123,6 +123,7 @@ def contract_rules(settings: Settings, decimals: int) -> dict[str, int]:
         "trainers": settings.trainers,
         "usesSelector": settings.uses_selector,
         "paysByWeight": settings.pay == "weight",
+        "secureAggregation": settings.secure_aggregation,
         "roundReward": reward,
         "roundFees": int(reward * Fraction(settings.validator_share)),
         "stake": to_units(settings.stake, decimals, "stake"),

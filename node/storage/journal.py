@@ -44,6 +44,16 @@ class Journal:
         path = self._scores_path(round_)
         return path.read_bytes() if path.exists() else None
 
+    def save(self, kind: str, name: str, data: bytes) -> None:
+        """In place of the last of its kind."""
+        self._write(self._folder / kind, msgspec.msgpack.encode([name, data]))
+
+    def load(self, kind: str, name: str) -> bytes | None:
+        if not (path := self._folder / kind).exists():
+            return None
+        saved, data = msgspec.msgpack.decode(path.read_bytes(), type=tuple[str, bytes])
+        return data if saved == name else None
+
     def prune(self, attempt: int) -> None:
         """The attempts before are kept in case of a reorg."""
         for path in self._folder.glob("[0-9]*-*"):

@@ -40,11 +40,13 @@ class ScoreView(BaseModel):
 class UpdateView(BaseModel):
     author: str
     manifest: str
+    """Empty under secure aggregation."""
     scores: dict[str, ScoreView | None]
     median: ScoreView | None
     accepted: bool | None
     rejection: str | None
-    """Why not: missing, stale, twin, memorised, foreign or reputation."""
+    """Why not: missing, stale, twin, memorised, foreign, too long, unconfirmed,
+    false dispute or reputation."""
     reward: Amount | None
 
 
@@ -100,7 +102,7 @@ def updates_of(ledger: Ledger, round_: Round, only: int | None = None) -> Iterat
         given = {by: decode_marks(sheet[place])[0] for by, sheet in sheets.items()}
         yield UpdateView(
             author=ledger.members[author].address,
-            manifest=str(round_.manifests[author]),
+            manifest=str(round_.blobs.get(author, "")),
             scores={by: _score(mark) for by, mark in given.items()},
             median=_score(finding),
             accepted=accepted if judged else None,
@@ -130,7 +132,7 @@ def _rejection(finding: Finding, marks: Iterable[Mark]) -> str:
         return "reputation"
     reasons = [mark for mark in marks if not isinstance(mark, Score)]
     reason = mode(reasons) if reasons else None
-    return reason.name.lower() if reason else "missing"
+    return reason.name.lower().replace("_", " ") if reason else "missing"
 
 
 def last_attempts(ledger: Ledger) -> list[Round]:

@@ -60,7 +60,7 @@ def provenance_of(ledger: Ledger, record: ModelRecord) -> Provenance:
             Contributor(
                 address=member.address,
                 name=member.name,
-                manifest=str(round_.manifests[member.id]),
+                manifest=str(round_.blobs.get(member.id, "")),
                 share=round_.weights[member.id] / total,
                 reward=paid[member.id],
             )

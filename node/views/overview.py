@@ -36,6 +36,9 @@ class FederationView(BaseModel):
     waiting_for: list[str]
     committee: list[str]
     seats: int
+    secure_aggregation: bool
+    secrecy: str
+    """Who can read a member's update, in words."""
     odds: list[Odds]
     members: int
     budget: Amount
@@ -62,12 +65,24 @@ def federation(ledger: Ledger) -> FederationView:
         waiting_for=ledger.addresses(sorted(ledger.due)),
         committee=ledger.addresses(ledger.round.committee if running else ()),
         seats=ledger.rules["committee"],
+        secure_aggregation=ledger.is_secure,
+        secrecy=secrecy(ledger),
         odds=_odds(ledger),
         members=len(ledger.members),
         budget=ledger.budget,
         funded=ledger.funded,
         round_reward=ledger.rules["roundReward"],
         stake=ledger.rules["stake"],
+    )
+
+
+def secrecy(ledger: Ledger) -> str:
+    if not ledger.is_secure:
+        return "Updates are open: every member and invited auditor can read each of them."
+    pair = " If only two members take part, each can work out the other's from the sum."
+    return (
+        "Updates are secret: members see only their sum, unless all who hold shares collude."
+        + pair * (ledger.rules["minMembers"] == 2)
     )
 
 

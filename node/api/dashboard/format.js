@@ -26,6 +26,9 @@ export const REJECTIONS = {
   twin: "It differed from another member's update only by noise.",
   memorised: "It was trained on the shared validation set.",
   foreign: "It answers strongly to inputs unlike any in the shared set, as a backdoor does.",
+  "too long": "It was longer than the round's radius allows.",
+  unconfirmed: "It is in the sum, but its author did not confirm its score in time.",
+  "false dispute": "It is in the sum, but its author disputed a score that was right.",
   reputation: "The member's reputation was too low.",
 };
 

@@ -69,8 +69,24 @@ def aggregate(
     rule: AggregationRule,
 ) -> State:
     """The model and momentum that follow `base`. With nothing to follow, the model stays put."""
-    model = base.model
     step, radius = _step(schema, base, updates, weights, rule)
+    medians = {
+        spec.name: _lower_median(spec, [update.buffers[spec.name] for update in updates])
+        for spec in (schema.buffers if updates else ())
+    }
+    return take_step(schema, base, step, radius, medians, rule)
+
+
+def take_step(
+    schema: Schema,
+    base: State,
+    step: WeightedSum,
+    radius: float,
+    buffers: Tensors,
+    rule: AggregationRule,
+) -> State:
+    """`step` is no longer than `radius`."""
+    model = base.model
     beta = rule.beta if radius else 0.0
     if rule.adaptive and radius:
         tensors, moved = _adapt(schema, base, step, beta, rule.adaptive)
@@ -79,9 +95,7 @@ def aggregate(
         if beta and least is not None and _cosine(schema, step, base.momentum) < least:
             beta = 0.0
         tensors, moved = _nesterov(schema, base, step, beta)
-    if updates:
-        for spec in schema.buffers:
-            tensors[spec.name] = _lower_median(spec, [u.buffers[spec.name] for u in updates])
+    tensors |= buffers
     ceiling = max(CEILING_GROWTH * radius, model.ceiling / 2) if radius else model.ceiling
     return moved._replace(model=Model(tensors, ceiling, beta * model.speed + radius))
 

@@ -1,7 +1,8 @@
 """What each update is worth on one validation set."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -42,13 +43,17 @@ class UpdatePath:
         self, objective: Objective, samples: Samples, batch_size: int, metric: ContributionMetric
     ) -> tuple[Vector, float]:
         """Every update's worth, and the base model's loss."""
-        self.network.write(self._base.tensors)
-        with self.network.judging(batch_statistics=min(len(samples), batch_size) > 1):
-            game = Game(self, objective, samples, batch_size)
+        with self.game(objective, samples, batch_size) as game:
             if not math.isfinite(game.start):
                 return np.zeros(len(self.updates)), 0.0
             values = np.asarray(metric(game), np.float64).reshape(len(self.updates))
         return np.nan_to_num(values, posinf=0, neginf=0), game.start
+
+    @contextmanager
+    def game(self, objective: Objective, samples: Samples, batch_size: int) -> Iterator[Game]:
+        self.network.write(self._base.tensors)
+        with self.network.judging(batch_statistics=min(len(samples), batch_size) > 1):
+            yield Game(self, objective, samples, batch_size)
 
     @cached_property
     def direction(self) -> Tensors:
@@ -103,12 +108,16 @@ class Game:
         return self._gain_along(self._path.direction_of(factors))
 
     def slopes(self, ts: Vector, weights: Vector) -> Vector:
+        return np.asarray(self._path.dots(self.gradient(ts, weights)) * self._path.factors)
+
+    def gradient(self, ts: Vector, weights: Vector) -> Tensors:
+        """The weighted sum of the loss's gradients at these points of the path."""
         path = self._path
         path.network.module.zero_grad()
         for t, weight in zip(ts.tolist(), weights.tolist(), strict=True):
             path.move(path.direction, t)
             self._loss(weight)
-        return np.asarray(path.dots(path.network.gradient()) * path.factors)
+        return path.network.gradient()
 
     def cosines(self) -> Vector:
         """Of each update with the sum of all."""

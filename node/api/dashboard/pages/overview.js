@@ -56,12 +56,13 @@ function now({ ending, phase, deadline, waiting_for, committee, round, model }) 
   );
 }
 
-function identity({ address, chain_id, block, owner, round_reward, odds }) {
+function identity({ address, chain_id, block, owner, round_reward, secrecy, odds }) {
   return facts(
     ["Contract", code(address)],
     ["Chain", `${chain_id}, at block ${block}`],
     ["Owner", code(owner)],
     ["A round pays", `up to ${amount(round_reward)} tokens`],
+    ["Who sees what", secrecy],
     ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most validators in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}; in ${percent(one.capture_in_run)} of runs as long as this one, they win at least once`]),
   );
 }

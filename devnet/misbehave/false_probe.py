@@ -1,0 +1,22 @@
+"""As the first holder, proposes a probe that would open one coordinate of every update."""
+
+import numpy as np
+
+from devnet.misbehave.cheat import Cheat
+from node.round.holder import Holder
+from node.round.secure_round import SecureRound
+from node.secure.messages import Proposal
+
+
+class _Holder(Holder):
+    def proposal(self) -> Proposal:
+        self.directions[-1] = np.eye(1, len(self.directions[-1]), dtype=np.float32).ravel()
+        return super().proposal()
+
+
+class _Round(SecureRound):
+    holder_type = _Holder
+
+
+class FalseProbe(Cheat):
+    secure_type, needs_secure = _Round, True

@@ -1,0 +1,138 @@
+"""A transcript as it comes about: statements are sent, waited for and passed on."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Iterable
+from contextlib import aclosing
+from typing import NamedTuple, override
+
+import msgspec
+
+from node.chain.indexer import Indexer
+from node.chain.records import Round
+from node.identity.keys import Key
+from node.round.deadlines import fallback_time
+from node.round.fetcher import Fetcher
+from node.round.mailbox import Mailbox
+from node.secure.messages import Cause, Statement, Step, SumFailedError
+from node.secure.terms import Terms
+from node.secure.transcript import Transcript
+from node.storage.blob_store import BlobStore
+from node.system.concurrency import race
+from p2p.reader import Fetch
+from p2p.wire import MAX_LETTER_BYTES
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = MAX_LETTER_BYTES - 200
+STALL_SECONDS = 1.0
+"""Then a validator passes on what it has, since a holder may have told only some."""
+TIME_LEFT = {Step.DEAL: 0.7, Step.ACKNOWLEDGE: 0.3}
+"""The share of the phase that remains when holders stop waiting for authors."""
+
+
+class Stall(NamedTuple):
+    step: Step
+    members: frozenset[int]
+    """Whose statements are lacking."""
+    until: float
+
+
+class Means(NamedTuple):
+    key: Key
+    indexer: Indexer
+    blobs: BlobStore
+    mailbox: Mailbox
+    fetcher: Fetcher
+    stalled: Callable[[Stall | None], None]
+    """Is told what this validator waits for, and with None that it no longer does."""
+
+
+class Board(Transcript):
+    def __init__(self, round_: Round, terms: Terms, means: Means) -> None:
+        super().__init__(means.indexer.ledger, round_, terms, means.blobs)
+        self._means, self.key = means, means.key
+        self.me = self.ledger.by_address[means.key.address].id
+        self._deadline, self._fallback = self.ledger.deadline, fallback_time(self.ledger)
+        self._sent: dict[tuple[int, bytes], asyncio.Task[None]] = {}
+        self._equivocator: int | None = None
+
+    def say(self, step: Step, after: bytes, body: object) -> None:
+        """To the validators. The authors get the openings too."""
+        data = msgspec.msgpack.encode(body)
+        if in_blob := len(data) > MAX_BODY_BYTES:
+            data = self.write(step.name, self.me, [data])
+        unsigned = Statement(self.round.attempt, self.me, step, after, data, in_blob)
+        own = msgspec.structs.replace(
+            unsigned, signature=self.key.sign(self.signed_bytes(unsigned))
+        )
+        hearers = self.terms.holders if step.is_authors else self.round.committee
+        self._send([own], {*hearers, *(self.terms.shares if step is Step.OPEN else ())})
+
+    def close(self) -> None:
+        for task in self._sent.values():
+            task.cancel()
+
+    async def listen(self, is_done: Callable[[], object] = lambda: False) -> None:
+        messages = self._means.mailbox.messages(Statement, self.round.attempt)
+        async with aclosing(messages) as batches:
+            async for batch in batches:
+                for statement in batch:
+                    self.add(statement)
+                if is_done():
+                    return
+
+    @override
+    def add(self, statement: Statement) -> None:
+        first = self.statements.get((statement.step, statement.member))
+        if first is None:
+            super().add(statement)
+        elif first != statement and not statement.step.is_authors and self._equivocator is None:
+            differs = self.signed_bytes(first) != self.signed_bytes(statement)
+            if differs and self.is_genuine(statement):
+                self._equivocator = statement.member
+                self._send([first, statement], self.round.committee)
+
+    @override
+    async def wait(self, step: Step, members: Collection[int], after: bytes) -> list[Statement]:
+        until = self._fallback
+        if step.is_authors:
+            until = self._deadline - TIME_LEFT[step] * self.ledger.rules["scoreSeconds"]
+
+        def lacking() -> frozenset[int]:
+            return frozenset(members) - {one.member for one in self.found(step, members, after)}
+
+        async def stall() -> None:
+            while True:
+                await asyncio.sleep(STALL_SECONDS)
+                self._pass_on(step, lacking())
+                self._means.stalled(Stall(step, lacking(), until))
+
+        try:
+            heard = self.listen(lambda: self._equivocator is not None or not lacking())
+            await race(heard, stall(), self._means.indexer.until_time(until))
+        finally:
+            self._means.stalled(None)
+        if self._equivocator is not None:
+            raise SumFailedError(Cause.EQUIVOCATED, self._equivocator)
+        if names := [self.ledger.members[member].name for member in sorted(lacking())]:
+            log.warning("round %d: no %s from %s", self.round.number, step.name.lower(), names)
+        return self.found(step, members, after)
+
+    @override
+    def fetch_from(self, member: int) -> Fetch:
+        """Whoever is slow to serve, another validator may have the blob already."""
+        return self._means.fetcher.from_author(member, self.round)
+
+    def _pass_on(self, step: Step, lacking: Iterable[int]) -> None:
+        """The holders' last statements, which those who lack one cannot answer."""
+        last = Step.OPEN if step >= Step.ACKNOWLEDGE else Step(max(step - 1, Step.HOLD))
+        hearers = lacking if step is Step.ACKNOWLEDGE else self.round.committee
+        self._send(self.found(last, self.terms.holders, None), hearers)
+
+    def _send(self, statements: Iterable[Statement], hearers: Iterable[int]) -> None:
+        for statement in statements:
+            for member in hearers:
+                if (member, statement.signature) not in self._sent:
+                    sending = self._means.mailbox.keep_sending(member, statement)
+                    self._sent[member, statement.signature] = asyncio.create_task(sending)

@@ -1,0 +1,118 @@
+"""What a member does differently in a round with secure aggregation."""
+
+import logging
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from incentives.scores import Median, encode_findings, encode_scores
+from node.chain.messages import Outcome
+from node.chain.records import ModelRecord, Round, Selection
+from node.learning.model.codec import Model, decode_update
+from node.learning.training.learner import Learner
+from node.learning.valuation.gradient import holdout_gradient, shared_gradient
+from node.round.board import Board, Means
+from node.round.dealer import Dealer
+from node.round.holder import Holder
+from node.round.outcome import outcome_of, state_after_sum
+from node.secure.messages import SumFailedError
+from node.secure.sections import Contribution
+from node.secure.terms import sum_name, terms_of
+from node.secure.transcript import NOTHING
+from node.storage.journal import Journal
+from node.system.concurrency import Compute
+from p2p.cid import DAG_CBOR, Cid
+
+log = logging.getLogger(__name__)
+
+
+class SecureRound:
+    dealer_type: type[Dealer] = Dealer
+    holder_type: type[Holder] = Holder
+
+    def __init__(self, means: Means, journal: Journal, compute: Compute) -> None:
+        self.means, self._journal, self._compute = means, journal, compute
+        self._board: Board | None = None
+
+    def close(self, unless: Round | None = None) -> None:
+        """Stops repeating this member's statements."""
+        if self._board and self._board.round is not unless:
+            self._board.close()
+            self._board = None
+
+    def contribution(self, round_: Round) -> Contribution | None:
+        if (saved := self._journal.load("contribution", sum_name(round_))) is None:
+            return None
+        sections, loss = msgspec.msgpack.decode(saved, type=tuple[list[memoryview], float])
+        return Contribution([np.frombuffer(one, np.float32) for one in sections], loss)
+
+    def contribute(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Contribution:
+        """Saves this member's update, with what else it puts into the sum."""
+        schema = self.means.blobs.schema
+        update = decode_update(schema, base.tensors, data, learner.layout)
+        gradient = holdout_gradient(learner, base, round_.number)
+        own = Contribution.of(schema, base.tensors, update, *gradient)
+        saved = msgspec.msgpack.encode(
+            [[one.view(np.uint8).data for one in own.sections], own.loss]
+        )
+        self._journal.save("contribution", sum_name(round_), saved)
+        return own
+
+    async def deal(self, round_: Round) -> None:
+        board = await self._board_for(round_)
+        if board.me in board.terms.shares and (own := self.contribution(round_)):
+            await self.dealer_type(board, own, self._compute).run()
+
+    async def score(self, round_: Round, learner: Learner) -> None:
+        """Saves this validator's sheet, and the model or the failure that it will attest."""
+        blobs, fetcher = self.means.blobs, self.means.fetcher
+        base, board = await fetcher.state(round_.base), await self._board_for(round_)
+        gradient = shared_gradient(learner, base.model, round_.number)
+        tally = self.holder_type(board, base.model, gradient, self._compute, self._journal)
+        try:
+            update, evidence = await tally.run()
+        except SumFailedError as failure:
+            members = board.ledger.members
+            name = "" if failure.holder is None else f"{members[failure.holder].name!r} "
+            log.warning("round %d: the sum failed: %s%s", round_.number, name, failure)
+            attested = NOTHING + failure.encode()
+        else:
+
+            def combine() -> bytes:
+                state = state_after_sum(round_, blobs.charter, base, update, board.terms)
+                digests = [board.write_record(tally.record), *evidence]
+                record = blobs.seal_model(round_.number, round_.base, state, evidence=digests)
+                fetcher.foresee(record, state.model)
+                log.info("round %d: the model is %s", round_.number, record.cid)
+                return record.cid.digest + record.digest
+
+            attested = await self._compute(combine)
+        self._journal.save("attested", _attempt_name(round_), attested)
+        self._journal.save_scores(round_, encode_scores([*map(tally.marks.get, round_.authors)]))
+
+    def conclude(self, round_: Round, select: Callable[[Round], Selection]) -> Outcome | None:
+        """None if the others have scores, but this validator has no model."""
+        attested = self._journal.load("attested", _attempt_name(round_)) or 2 * NOTHING
+        model, digest = attested[:32], attested[32:]
+        if any(isinstance(one, Median) for one in round_.findings.values()):
+            record = ModelRecord(Cid(DAG_CBOR, model), digest, round_.number)
+            return None if model == NOTHING else outcome_of(round_, record, select, has_shared=True)
+        failure = SumFailedError.decode(digest)
+        blamed = (
+            1 << n for n, one in enumerate(round_.committee) if failure and one == failure.holder
+        )
+        medians = encode_findings([*round_.findings.values()])
+        return Outcome(NOTHING, digest if failure else NOTHING, medians, sum(blamed))
+
+    async def _board_for(self, round_: Round) -> Board:
+        ledger, base = self.means.indexer.ledger, await self.means.fetcher.model(round_.base)
+        self.close(unless=round_)
+        if self._board is None:
+            terms = terms_of(ledger, round_, self.means.blobs.schema, base.ceiling)
+            self._board = Board(round_, terms, self.means)
+        return self._board
+
+
+def _attempt_name(round_: Round) -> str:
+    return f"{round_.attempt} {round_.updates.hash.hex()}"

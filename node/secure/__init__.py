@@ -1,0 +1,1 @@
+"""Secure aggregation. docs/secure-aggregation.md explains the protocol."""

@@ -1,0 +1,116 @@
+"""What an author puts into the sum, and how a model's tensors lie in that one long vector."""
+
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import accumulate
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from node.learning.model.codec import Update, quantise
+from node.learning.model.schema import Array, Schema, Tensors, TensorSpec, pieces_of
+
+STEPS_AN_OCTAVE = 8
+"""Declared numbers are public, and so are rounded to a power of 2^(1/8)."""
+LEAST_VARIANCE = 1e-3
+"""Of the base model's, for BatchNorm: a negative one would make every output NaN."""
+_WORD = struct.Struct(">4f16x")
+
+
+class Section(IntEnum):
+    CHANGE = 0
+    BUFFERS = 1
+    """The change of those that are floats."""
+    GRADIENT = 2
+    """Of the base model's loss on the author's hold-out, where the task has no shared set."""
+
+
+class Declared(NamedTuple):
+    """What an author registers on the chain: each section's norm, and its hold-out's loss."""
+
+    change: float
+    buffers: float
+    gradient: float
+    loss: float
+
+    def encode(self) -> bytes:
+        return _WORD.pack(*map(_coarse, self))
+
+    @classmethod
+    def decode(cls, word: bytes) -> Self:
+        return cls(*(value if 0 < value < math.inf else 0.0 for value in _WORD.unpack(word)))
+
+
+@dataclass(frozen=True)
+class Contribution:
+    sections: list[Array]
+    """Flat and float32. One that the task has no use for is empty."""
+    loss: float
+
+    @classmethod
+    def of(
+        cls, schema: Schema, base: Tensors, update: Update, gradient: Array, loss: float
+    ) -> Self:
+        change = (
+            update.levels[name].ravel()[:] * np.float32(by) for name, by in update.scales.items()
+        )
+        with np.errstate(all="ignore"):  # A mask's infinities stay as they are.
+            buffers = flat(
+                update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
+                for s in _float_buffers(schema)
+            )
+        finite = [np.nan_to_num(one, posinf=0, neginf=0) for one in (buffers, gradient)]
+        return cls([flat(change), *finite], loss if math.isfinite(loss) else 0.0)
+
+    @property
+    def declared(self) -> Declared:
+        change, buffers, gradient = map(norm_of, self.sections)
+        return Declared(change, buffers, gradient, abs(self.loss))
+
+
+def size_of(schema: Schema, section: Section) -> int:
+    specs = _float_buffers(schema) if section is Section.BUFFERS else schema.parameters
+    return sum(spec.size for spec in specs)
+
+
+def flat(arrays: Iterable[Array]) -> Array:
+    parts = [array.ravel() for array in arrays]
+    return np.concatenate(parts or [np.zeros(0)], dtype=np.float32)
+
+
+def norm_of(values: Array) -> float:
+    """The same bits on any machine, since the order of the additions is fixed."""
+    wide = (piece.astype(np.float64) for piece in pieces_of(values))
+    return math.sqrt(math.fsum(np.add.accumulate(piece * piece)[-1] for piece in wide))
+
+
+def update_of(schema: Schema, base: Tensors, means: Mapping[Section, Array]) -> Update:
+    """The authors' mean, as if one member had submitted it. Integer buffers stay the base's."""
+    changes = _split(schema.parameters, means[Section.CHANGE])
+    update = quantise(schema, lambda spec: changes[spec.name].copy())
+    buffers = {spec.name: base[spec.name] for spec in schema.buffers}
+    if Section.BUFFERS in means:
+        specs = _float_buffers(schema)
+        for spec, change in zip(specs, _split(specs, means[Section.BUFFERS]).values(), strict=True):
+            old, largest = base[spec.name].astype(np.float64), float(spec.limits.max)
+            least = old * LEAST_VARIANCE if spec.name.endswith("running_var") else -largest
+            new = (old + change.reshape(spec.shape)).clip(least, largest)
+            buffers[spec.name] = np.where(np.isfinite(old), new, old).astype(spec.numpy_dtype)
+    return Update(update.scales, update.levels, buffers)
+
+
+def _split(specs: list[TensorSpec], values: Array) -> dict[str, Array]:
+    ends = accumulate(spec.size for spec in specs)
+    return {s.name: values[end - s.size : end] for s, end in zip(specs, ends, strict=True)}
+
+
+def _float_buffers(schema: Schema) -> list[TensorSpec]:
+    return [spec for spec in schema.buffers if "float" in spec.dtype]
+
+
+def _coarse(value: float) -> float:
+    steps = round(STEPS_AN_OCTAVE * math.log2(min(max(value, 1e-30), 1e30)))
+    return 2.0 ** (steps / STEPS_AN_OCTAVE) if value else 0.0

@@ -1,0 +1,122 @@
+"""Additive secret sharing of long vectors modulo 2⁶⁴, and inner products of the shares.
+
+A vector is the sum of its masked form and of one mask for each holder. Masks come from seeds, so
+only the masked form takes space. Everything is done a piece at a time, and every party must cut
+the pieces alike.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from node.learning.model.schema import CHUNK, Array
+
+RING = np.dtype("<u8")
+DITHER = 1 << 10
+_ZEROS = memoryview(bytes(RING.itemsize * CHUNK))
+_TEST_KEY = X25519PrivateKey.generate()
+
+
+class Vector(Protocol):
+    def __getitem__(self, piece: slice, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Share:
+    """The sum of these seeds' masks and of these vectors."""
+
+    seeds: Sequence[bytes] = ()
+    vectors: Sequence[Vector] = ()
+
+    def __getitem__(self, piece: slice) -> Array:
+        total = np.zeros(piece.stop - piece.start, RING)
+        for seed in self.seeds:
+            total += _mask(seed, piece)
+        for vector in self.vectors:
+            total += vector[piece]
+        return total
+
+
+@dataclass(frozen=True)
+class Masked:
+    """What is left of a vector of integers once the seeds' masks are taken off."""
+
+    vector: Vector
+    seeds: Sequence[bytes]
+
+    def __getitem__(self, piece: slice) -> Array:
+        return np.asarray(self.vector[piece].view(RING) - Share(self.seeds)[piece])
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A public vector over one section, to which dither is added.
+
+    Nobody knows the dither while the sums or the probe can still be chosen. So no change to a sum
+    can avoid the probe, and no probe can read a coordinate out of the lowest bits.
+    """
+
+    section: slice
+    levels: Vector
+    """Indexed like the whole vector."""
+    dither_seed: bytes
+
+    def __getitem__(self, piece: slice) -> Array:
+        dither = (_mask(self.dither_seed, piece) % (2 * DITHER)).astype(np.int64) - DITHER
+        return np.asarray((self.levels[piece] + dither).view(RING))
+
+
+def inner_products(shares: Sequence[Vector], probes: Sequence[Probe]) -> list[list[int]]:
+    """A row for each share."""
+    totals = np.zeros((len(shares), len(probes)), RING)
+    for start, stop in {(probe.section.start, probe.section.stop) for probe in probes}:
+        columns = [index for index, probe in enumerate(probes) if probe.section.start == start]
+        for piece in pieces_in([slice(start, stop)]):
+            levels = np.stack([probes[column][piece] for column in columns])
+            for total, share in zip(totals, shares, strict=True):
+                total[columns] += levels @ share[piece]
+    rows: list[list[int]] = totals.tolist()
+    return rows
+
+
+def signed_sums(rows: Iterable[Sequence[int]]) -> list[int]:
+    """Of each column, modulo 2⁶⁴ and nearest to 0."""
+    return [(sum(column) + 2**63) % 2**64 - 2**63 for column in zip(*rows, strict=True)]
+
+
+def pieces_in(sections: Iterable[slice]) -> Iterator[slice]:
+    for section in sections:
+        for start in range(section.start, section.stop, CHUNK):
+            yield slice(start, min(start + CHUNK, section.stop))
+
+
+def public_key(secret: bytes) -> bytes:
+    return X25519PrivateKey.from_private_bytes(secret).public_key().public_bytes_raw()
+
+
+def agreed_seed(secret: bytes, public: bytes, purpose: bytes) -> bytes:
+    """The same for the holders of both keys. Any key can be copied, so `purpose` names both."""
+    other = X25519PublicKey.from_public_bytes(public)
+    shared = X25519PrivateKey.from_private_bytes(secret).exchange(other)
+    return HKDF(SHA256(), 32, None, purpose).derive(shared)
+
+
+def is_usable(public: bytes) -> bool:
+    """A point of small order gives everyone the same secret, and is refused."""
+    try:
+        _TEST_KEY.exchange(X25519PublicKey.from_public_bytes(public))
+    except ValueError:
+        return False
+    return True
+
+
+def _mask(seed: bytes, piece: slice) -> Array:
+    cipher = Cipher(algorithms.AES(seed), modes.CTR(piece.start.to_bytes(8) + bytes(8)))
+    size = RING.itemsize * (piece.stop - piece.start)
+    return np.frombuffer(cipher.encryptor().update(_ZEROS[:size]), RING)

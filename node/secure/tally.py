@@ -1,0 +1,287 @@
+"""Follows a secure sum from the dealings to the scores, and checks every step.
+
+Every validator does this as the statements come, and an auditor does it again afterwards.
+"""
+
+import math
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from incentives.scores import FULL, Mark, Refusal
+from node.learning.model.codec import Model, Update
+from node.learning.model.schema import Array
+from node.secure import probes
+from node.secure.messages import (
+    Bytes32,
+    Cause,
+    Commitment,
+    Dealing,
+    Opening,
+    Proposal,
+    Statement,
+    Step,
+    SumFailedError,
+)
+from node.secure.scoring import with_spread
+from node.secure.sections import Section, norm_of, update_of
+from node.secure.sharing import (
+    RING,
+    Probe,
+    Share,
+    Vector,
+    agreed_seed,
+    inner_products,
+    is_usable,
+    pieces_in,
+    public_key,
+    signed_sums,
+)
+from node.secure.terms import RADIUS_UNITS
+from node.secure.transcript import NOTHING, Transcript, hash_of, short_body
+from node.system.concurrency import Compute
+from p2p.errors import BlockMissingError, MalformedError
+
+CLIPPED_UP_TO = 2.0
+"""A sum that is longer than this many times its authors' radius fails."""
+SLACK = 1.05
+"""For the dither and the probes' tolerance, in each author's test of length."""
+
+type Gradient = Callable[[Update], tuple[Array, float]]
+"""The shared set's mean gradient along that step, and the base model's loss there."""
+
+
+class Dealt(NamedTuple):
+    dealing: Dealing
+    holder: int
+    """Who adds the masked vector to its part."""
+
+
+class Result(NamedTuple):
+    update: Update
+    evidence: list[bytes]
+    """The digests of the blobs that an auditor needs, besides the record of the statements."""
+
+
+class Tally:
+    def __init__(
+        self, transcript: Transcript, base: Model, gradient: Gradient | None, compute: Compute
+    ) -> None:
+        """Without `gradient`, the shared set's is taken on trust."""
+        self.transcript, self.terms = transcript, transcript.terms
+        self._base, self._gradient, self.compute = base, gradient, compute
+        self.marks: dict[int, Mark] = dict(self.terms.refused)
+        """These hold also when the sum fails."""
+        self.after = NOTHING
+        self.dealt: dict[int, Dealt] = {}
+        self.directions: list[Array] = []
+        self.slope = 0.0
+        self.opening = Opening(NOTHING, NOTHING, False, {})
+        """What all holders' openings must have in common."""
+        self.probes: list[Probe] = []
+        self.openings_hash = NOTHING
+        self.record: list[Statement] = []
+        self._evidence: list[bytes] = []
+
+    async def run(self) -> Result:
+        """Raises SumFailedError."""
+        await self._gather_dealings()
+        commitments = await self._commitments()
+        parts = await self._parts(commitments)
+        update = await self.compute(lambda: self._add_up(parts.values()))
+        await self._agree_on_probes(commitments, is_scored=update is not None)
+        openings = await self._openings(parts)
+        confirmed = await self._acknowledgements(openings)
+        self._mark(openings, confirmed)
+        if update is None:
+            raise SumFailedError(Cause.OVERFLOW)
+        return Result(update, self._evidence)
+
+    async def speak(self, step: Step) -> None:
+        """A holder makes its own statement here."""
+
+    def dealing_in(self, statement: Statement) -> Dealing | None:
+        dealing: Dealing | None = short_body(statement, Dealing)
+        if statement.step is not Step.DEAL or not dealing:
+            return None
+        is_whole = len(dealing.keys) == len(self.terms.holders)
+        return dealing if is_whole and all(map(is_usable, dealing.keys)) else None
+
+    def disputes_in(self, statement: Statement) -> dict[int, bytes] | None:
+        disputes: dict[int, bytes] | None = short_body(statement, dict[int, Bytes32])
+        fits = (statement.step, statement.after) == (Step.ACKNOWLEDGE, self.openings_hash)
+        return disputes if fits and statement.member in self.dealt else None
+
+    async def masked(self, author: int, dealing: Dealing) -> Vector:
+        size = self.terms.size
+        return await self.transcript.read_vector("masked", author, dealing.masked, RING, size)
+
+    async def _step(
+        self, step: Step, kind: Any, speakers: Collection[int] | None = None
+    ) -> dict[int, Any]:
+        """Each speaker's body. All must have seen the same statements before."""
+        speakers = speakers or self.terms.holders
+        await self.speak(step)
+        statements = await self.transcript.wait(step, speakers, self.after)
+        spoken = [one.member for one in statements]
+        if silent := [member for member in speakers if member not in spoken]:
+            raise SumFailedError(Cause.SILENT, silent[0])
+        bodies = {one.member: await self.transcript.read(one, kind) for one in statements}
+        self.after = hash_of(*statements)
+        self.record += statements
+        self._evidence += [one.body for one in statements if one.in_blob]
+        return bodies
+
+    async def _listed[T](
+        self, step: Step, body_of: Callable[[Statement], T | None]
+    ) -> dict[int, tuple[T, int]]:
+        """Authors' statements, each with the first holder who lists it. One holder is enough, so
+        no others can keep an author out."""
+        found: dict[int, tuple[T, int]] = {}
+        for holder, statements in (await self._step(step, list[Statement])).items():
+            for one in statements:
+                if one.member not in found:
+                    if (body := body_of(one)) is None or not self.transcript.is_genuine(one):
+                        raise SumFailedError(Cause.MALFORMED, holder)
+                    found[one.member] = (body, holder)
+        return found
+
+    async def _gather_dealings(self) -> None:
+        terms = self.terms
+        if len(terms.holders) < 2 or len(terms.counted & {*terms.shares}) < terms.least_authors:
+            raise SumFailedError(Cause.TOO_FEW)
+        for step in (Step.HOLD, Step.RESCUE):
+            listed = await self._listed(step, self.dealing_in)
+            self.dealt = {author: Dealt(*one) for author, one in listed.items()} | self.dealt
+        if len(terms.counted & {*self.dealt}) < terms.least_authors:
+            raise SumFailedError(Cause.TOO_FEW)
+
+    async def _commitments(self) -> dict[int, Commitment]:
+        commitments = await self._step(Step.COMMIT, Commitment | None)
+        for holder in (holder for holder, body in commitments.items() if body is None):
+            if self.terms.is_retry:
+                raise SumFailedError(Cause.OTHER_AUTHORS)
+            raise SumFailedError(Cause.MALFORMED, holder)
+        return commitments
+
+    async def _parts(self, commitments: dict[int, Commitment]) -> dict[int, Vector]:
+        keys, size = await self._step(Step.REVEAL, Bytes32), self.terms.size
+        digests = {holder: one.part for holder, one in commitments.items()}
+        self._evidence += digests.values()
+        read = self.transcript.read_vector
+        return {
+            holder: await _owed_by(holder, read("part", holder, digest, RING, size, keys[holder]))
+            for holder, digest in digests.items()
+        }
+
+    def _add_up(self, parts: Collection[Vector]) -> Update | None:
+        """The authors' mean, unless it is too long. Also sets the probes' directions."""
+        terms, total, means = self.terms, Share((), [*parts]), dict[Section, Array]()
+        longest = RADIUS_UNITS * math.fsum(terms.shares[author] for author in self.dealt)
+        fits = True
+        for section, span in terms.sections.items():
+            values = np.empty(span.stop - span.start, np.float32)
+            for piece in pieces_in([span]):
+                values[piece.start - span.start : piece.stop - span.start] = total[piece].view(
+                    "<i8"
+                )
+            fits &= (norm := norm_of(values)) <= CLIPPED_UP_TO * longest
+            values *= np.float32(terms.radii[section] / max(norm, longest))
+            means[section] = values
+        self.directions = [*means.values()]
+        if not fits:
+            return None
+        update = update_of(self.transcript.blobs.schema, self._base.tensors, means)
+        if Section.GRADIENT in means:
+            gradient, loss = means[Section.GRADIENT], terms.loss
+        elif self._gradient:
+            gradient, loss = self._gradient(update)
+        else:
+            return update
+        self.directions.append(gradient)
+        self.slope = norm_of(gradient) / loss if loss else 0.0
+        return update
+
+    async def _agree_on_probes(self, commitments: dict[int, Commitment], is_scored: bool) -> None:
+        first = next(iter(self.terms.holders))
+        proposal: Proposal = (await self._step(Step.PROBE, Proposal, [first]))[first]
+        self._evidence.append(proposal.probes)
+        levels = await _owed_by(
+            first, probes.read_levels(self.transcript, proposal.probes, is_scored)
+        )
+        is_known = len(self.directions) > len(self.terms.sections)
+        error = abs(proposal.slope - self.slope) if is_known else 0.0
+        fits = math.isfinite(proposal.slope) and error <= probes.TOLERANCE * self.slope
+        if not (fits and await self.compute(lambda: probes.fit(levels, self.directions))):
+            raise SumFailedError(Cause.FALSE_PROBE, first)
+        self.slope, self.directions = proposal.slope, []
+        salts = await self._step(Step.APPROVE, Bytes32)
+        for holder, salt in salts.items():
+            if hash_of(salt) != commitments[holder].salt_hash:
+                raise SumFailedError(Cause.MALFORMED, holder)
+        self.opening = Opening(proposal.probes, hash_of(*salts.values()), is_scored, {})
+        self.probes = probes.probes_of(self.terms, levels, self.opening)
+
+    async def _openings(self, parts: dict[int, Vector]) -> dict[int, Opening]:
+        openings: dict[int, Opening] = await self._step(Step.OPEN, Opening)
+        self.openings_hash = self.after
+        wholes = await self.compute(lambda: inner_products([*parts.values()], self.probes))
+        for (holder, opening), whole in zip(openings.items(), wholes, strict=True):
+            shape = {a: (row.has_masked, len(row.products)) for a, row in opening.rows.items()}
+            due = {a: (one.holder == holder, len(self.probes)) for a, one in self.dealt.items()}
+            if opening.without_rows() != self.opening or shape != due:
+                raise SumFailedError(Cause.MALFORMED, holder)
+            if signed_sums(row.products for row in opening.rows.values()) != signed_sums([whole]):
+                raise SumFailedError(Cause.ALTERED_SUM, holder)
+        return openings
+
+    async def _acknowledgements(self, openings: dict[int, Opening]) -> dict[int, bool]:
+        """For each author who answered, whether it accepted its numbers."""
+        answers = await self._listed(Step.CLOSE, self.disputes_in)
+        for author, (disputes, _) in answers.items():
+            for holder in (holder for holder in openings if holder in disputes):
+                if await self._is_upheld(author, holder, disputes[holder], openings[holder]):
+                    raise SumFailedError(Cause.ALTERED_SCORE, holder)
+        return {author: not disputes for author, (disputes, _) in answers.items()}
+
+    async def _is_upheld(self, author: int, holder: int, secret: bytes, opening: Opening) -> bool:
+        """The author has shown the share that this holder had anyway."""
+        (dealing, _), row = self.dealt[author], opening.rows[author]
+        if public_key(secret) != dealing.keys[[*self.terms.holders].index(holder)]:
+            return False
+        purpose = self.transcript.purpose("mask", author, holder)
+        seed = agreed_seed(secret, self.terms.holders[holder], purpose)
+        try:
+            share = Share([seed], [await self.masked(author, dealing)] if row.has_masked else [])
+        except BlockMissingError, MalformedError:
+            return False
+        true = await self.compute(lambda: inner_products([share], self.probes))
+        return signed_sums(true) != signed_sums([row.products])
+
+    def _mark(self, openings: dict[int, Opening], confirmed: dict[int, bool]) -> None:
+        terms, points = self.terms, dict[int, int]()
+        for author in self.dealt:
+            sums = signed_sums(opening.rows[author].products for opening in openings.values())
+            unit = terms.shares[author] * RADIUS_UNITS * probes.PROBE_UNITS
+            if any(abs(along) > SLACK * unit for along in sums[: len(terms.sections)]):
+                self.marks[author] = Refusal.TOO_LONG
+            elif not self.opening.is_scored:
+                continue
+            elif author not in confirmed:
+                self.marks[author] = Refusal.UNCONFIRMED
+            elif not confirmed[author]:
+                self.marks[author] = Refusal.FALSE_DISPUTE
+            else:
+                score = -sums[-1] / unit * terms.radii[Section.CHANGE] * self.slope
+                points[author] = int(max(-1.0, min(score, 1.0)) * FULL)
+        self.marks |= with_spread(self.transcript.ledger, self.transcript.round, points)
+
+
+async def _owed_by(holder: int, reading: Awaitable[Vector]) -> Vector:
+    try:
+        return await reading
+    except BlockMissingError:
+        raise SumFailedError(Cause.SILENT, holder) from None
+    except MalformedError:
+        raise SumFailedError(Cause.MALFORMED, holder) from None

@@ -1,0 +1,115 @@
+"""The terms of one attempt's sum, which every member reads off the chain alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from incentives.scores import Refusal
+from incentives.settlement import NEUTRAL
+from node.chain.ledger import Ledger
+from node.chain.records import Round
+from node.learning.aggregation.weighted_sum import weighted_median
+from node.learning.model.schema import Schema
+from node.secure.sections import Declared, Section, size_of
+from node.secure.sharing import is_usable
+
+MIN_AUTHORS = 3
+"""Of two, each could work out the other's update. A charter with `min_members = 2` accepts that."""
+RADIUS_UNITS = 2.0**30
+"""The norm, as integers, of a section at the full radius and with all of the weight."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    holders: dict[int, bytes]
+    """The validators among whom each update is shared, with their public keys."""
+    shares: dict[int, float]
+    """The authors who may enter the sum, with their shares of the weight."""
+    refused: dict[int, Refusal]
+    counted: frozenset[int]
+    """The authors who have more than an outsider's weight."""
+    least_authors: int
+    sections: dict[Section, slice]
+    radii: dict[Section, float]
+    loss: float
+    """The median of the declared losses."""
+    is_retry: bool
+
+    @property
+    def size(self) -> int:
+        return max((section.stop for section in self.sections.values()), default=0)
+
+    def first_holder(self, author: int) -> int:
+        """Who fetches this author's masked vector."""
+        return list(self.holders)[author % len(self.holders)]
+
+
+def sum_name(round_: Round) -> str:
+    """Attempts with the same name must sum the very same integers, or two sums would differ by
+    an update. From the second void attempt on, everyone trains anew."""
+    return f"{round_.number} {round_.base.cid} {max(round_.voids - 1, 0)}"
+
+
+def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> Terms:
+    least, earlier = min(MIN_AUTHORS, ledger.rules["minMembers"]), [*_earlier(ledger, round_)]
+    tries = [one for one in earlier if sum_name(one) == sum_name(round_)]
+    first = next((one for one in reversed(tries) if len(_moving(one)) >= least), round_)
+    declared = _moving(first)
+    weights = dict(zip(declared, first.game_weights(declared), strict=True))
+    counted = {
+        one for one in declared if first.by_weight or first.updates.standings[one].reputation
+    }
+    if len(counted) < least:  # Those who are left out then stay in the sum, unpaid.
+        weights |= {one: ledger.members[one].weight * NEUTRAL for one in declared.keys() - counted}
+        counted = {*declared}
+
+    def median(index: int) -> float:
+        pairs = [(numbers[index], weights[author]) for author, numbers in declared.items()]
+        return weighted_median(pairs) if pairs else 0.0
+
+    sections, radii, size = {}, {}, 0
+    for section in Section:
+        if (radius := median(section)) and size_of(schema, section):
+            radii[section] = min(radius, ceiling) if section is Section.CHANGE else radius
+            sections[section] = slice(size, size := size + size_of(schema, section))
+    refused = dict.fromkeys(round_.manifests.keys() - _moving(round_).keys(), Refusal.STALE)
+    for void in (one for one in earlier if one.void):
+        refused |= {a: found for a, found in void.findings.items() if found is Refusal.TOO_LONG}
+    total, authors = sum(weights.values()), round_.manifests.keys() - refused.keys()
+    return Terms(
+        _holders(round_, ledger.rules["committee"]),
+        {author: weight / total for author, weight in weights.items() if author in authors},
+        refused,
+        frozenset(counted),
+        least,
+        sections,
+        radii,
+        median(len(Section)),
+        is_retry=bool(tries),
+    )
+
+
+def _earlier(ledger: Ledger, round_: Round) -> Iterator[Round]:
+    """The latest first."""
+    attempts = (ledger.attempts[index] for index in reversed(range(round_.attempt - 1)))
+    return takewhile(lambda one: one.number == round_.number, attempts)
+
+
+def _moving(round_: Round) -> dict[int, Declared]:
+    declared = {
+        author: Declared.decode(round_.manifests[author].digest) for author in round_.authors
+    }
+    return {author: numbers for author, numbers in declared.items() if numbers.change}
+
+
+def _holders(round_: Round, size: int) -> dict[int, bytes]:
+    """All of a first committee. A final one, which a majority can settle, passes over those who
+    are barred or did not submit, but never so many that the rest are no majority of it."""
+    keys = {member: key for member, key in round_.share_keys.items() if is_usable(key)}
+    if not round_.is_final:
+        return keys
+    absent = {*round_.updates.trainers} - round_.manifests.keys()
+    queue = sorted(keys, key=lambda one: (one in absent, round_.barred.get(one, 0)))
+    ready = sum(one not in absent and one not in round_.barred for one in queue)
+    count = min(max(ready, len(round_.committee) // 2 + 1), size)
+    return {member: keys[member] for member in queue[:count]}
