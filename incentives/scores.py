@@ -30,7 +30,7 @@ class Median(NamedTuple):
 
 
 class Refusal(IntEnum):
-    """Why a well-formed update is not scored. Only secure rounds have the last three."""
+    """Why a well-formed update is not scored. Only secure rounds have the last four."""
 
     STALE = 1
     TWIN = 2
@@ -39,6 +39,7 @@ class Refusal(IntEnum):
     TOO_LONG = 5
     UNCONFIRMED = 6
     FALSE_DISPUTE = 7
+    UNUSABLE = 8
 
 
 type Mark = Score | Refusal | None

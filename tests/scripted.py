@@ -23,8 +23,10 @@ from node.learning.tasks.loader import Task
 from node.lifecycle import accounts
 from node.lifecycle.founding import Draft
 from node.round.handler import Resources, RoundHandler
+from node.round.holder import share_secret
 from node.round.outcome import outcome_of
 from node.round.peer import Endpoint, Peer
+from node.secure.sharing import public_key
 from node.storage.blob_store import BlobStore
 from node.storage.home import Home
 from node.storage.journal import Journal
@@ -146,9 +148,17 @@ async def scripted(folder, weights, code=TINY_TASK, **settings):
             await accounts.admit(script.indexer, sender, key.address, f"m{member}", weight)
             await accounts.fund(script.indexer, sender, key.address, "0")
             await token.write(script.senders[member], "approve", locator.address, 2**90, gas=99_000)
+            if chosen.secure_aggregation:
+                own = public_key(share_secret(key, locator.address))
+                await script.call(member, "publishKey", own)
             await script.call(member, "join", "")
         await script.make_seed()
         yield script
+
+
+async def skip(script, seconds):
+    await script.indexer.client.request("evm_increaseTime", int(seconds))
+    await script.indexer.client.request("evm_mine")
 
 
 def make_peers(script, kinds, blobs=(), passwords=None):

@@ -11,12 +11,7 @@ from node.round.mailbox import Ballot, Submission
 from node.round.peer import Endpoint, Peer
 from node.round.validator import Validator
 from node.system.concurrency import race
-from scripted import make_peers, run_until, scripted
-
-
-async def skip(script, seconds):
-    await script.indexer.client.request("evm_increaseTime", seconds)
-    await script.indexer.client.request("evm_mine")
+from scripted import make_peers, run_until, scripted, skip
 
 
 def test_a_first_validator_cannot_keep_an_update_off_the_chain(tmp_path):

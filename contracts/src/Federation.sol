@@ -547,11 +547,13 @@ contract Federation is IFederation {
         emit Barred(_next(), id, member.barredUntil);
     }
 
-    /// @dev A secure sum needs every share, so whoever spoils it must hold none next time. That is
-    /// a vote, which only the larger committee's majority can be trusted with.
-    function _barBlamed(uint256 blamed) private {
+    /// @dev A secure sum needs every share, so whoever spoils it must hold none next time. Unless
+    /// that validator agrees, this takes a majority of the larger committee.
+    function _barBlamed(Outcome calldata outcome) private {
         for (uint256 place = 0; place < _progress.validators; ++place) {
-            if (blamed & Bitmap.bit(place) != 0) _bar(_committee[place]);
+            if (outcome.unpaidValidators & Bitmap.bit(place) == 0) continue;
+            emit Blamed(_next(), _committee[place], outcome.digest);
+            _bar(_committee[place]);
         }
     }
 
@@ -576,9 +578,7 @@ contract Federation is IFederation {
         (uint256[] memory payouts, uint96 paid) =
             Settlement.settle(authors, outcome.medians, _weights, _standings, terms);
         if (payouts.length == 0) {
-            if (_rules.secureAggregation && _progress.isFinal) {
-                _barBlamed(outcome.unpaidValidators);
-            }
+            if (_rules.secureAggregation) _barBlamed(outcome);
             return _void();
         }
 

@@ -9,7 +9,7 @@ pragma solidity ^0.8.28;
 /// - the token neither rebases nor charges fees.
 /// A captured round decides one model, one round's reward, one bounded change of each author's
 /// standing and, under a selector, who trains next. It takes no stake. Only under secure
-/// aggregation, and only with the larger committee, can it bar validators.
+/// aggregation can it bar validators, and then only its own.
 ///
 /// Liveness assumes that:
 /// - an honest member can get a transaction mined before a deadline;
@@ -167,6 +167,8 @@ interface IFederation {
     /// @param payouts One word for each author, packed from the right: its reward in 96 bits, then
     /// its evidence, contribution, reputation and number in 16 bits each.
     event Settled(uint32 number, Outcome outcome, uint256[] payouts, uint96[] fees, address sender);
+    /// @param cause Why the secure sum failed, as docs/formats.md numbers the causes.
+    event Blamed(uint32 number, uint16 member, bytes32 cause);
     event Voided(uint32 number);
     event RevertVoted(uint32 number, uint16 member, bytes32 model, bytes32 digest);
     event Reverted(uint32 number, bytes32 model, bytes32 digest);

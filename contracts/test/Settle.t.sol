@@ -76,6 +76,22 @@ contract SettleTest is Base {
         expectStage(Phase.Submit, 1, 3); // From now on, an attempt takes its full time.
     }
 
+    function test_onlyAFailedSecureSumBarsTheValidatorWhomItBlames() external {
+        for (uint256 secure = 0; secure < 2; ++secure) {
+            rules.secureAggregation = secure == 1;
+            start(5);
+            register(5);
+            Outcome memory outcome =
+                outcomeOf(scored([MISSING, MISSING, MISSING, MISSING, MISSING]));
+            outcome.unpaidValidators = 2;
+            (uint256 other, uint256 blamed) = (validator(0), validator(1));
+            settle(outcome);
+            expectStage(Phase.Submit, 1, 2);
+            VM.assertEq(member(blamed).barredUntil, 2 * secure);
+            VM.assertEq(member(other).barredUntil, 0);
+        }
+    }
+
     function test_aMemberWhoseUpdatesAreNeverValidIsSuspended() external {
         for (uint256 round = 0; round < 3; ++round) {
             playRound(scored([int16(900), 900, 900, 900, MISSING]));

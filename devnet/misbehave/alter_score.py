@@ -2,7 +2,6 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.round.holder import Holder
-from node.round.secure_round import SecureRound
 from node.secure.messages import Opening
 
 THEFT = 2**44
@@ -17,9 +16,5 @@ class _Holder(Holder):
         return opening
 
 
-class _Round(SecureRound):
-    holder_type = _Holder
-
-
 class AlterScore(Cheat):
-    secure_type, needs_secure = _Round, True
+    holder_type, needs_secure = _Holder, True

@@ -3,9 +3,10 @@
 import numpy as np
 
 from devnet.misbehave.cheat import Cheat
+from node.chain.messages import Outcome
+from node.chain.records import Round
 from node.learning.model.schema import Array
 from node.round.holder import Holder
-from node.round.secure_round import SecureRound
 from node.secure.sharing import RING, Share, Vector
 
 
@@ -19,9 +20,10 @@ class _Holder(Holder):
         return Share((), [super().part(), _Nudge()])
 
 
-class _Round(SecureRound):
-    holder_type = _Holder
-
-
 class AlterSum(Cheat):
-    secure_type, needs_secure = _Round, True
+    holder_type, needs_secure = _Holder, True
+
+    async def conclude(self, round_: Round) -> Outcome | None:
+        """It does not admit it."""
+        outcome = await super().conclude(round_)
+        return outcome and outcome._replace(unpaid_validators=0)

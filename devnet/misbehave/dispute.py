@@ -2,7 +2,6 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.round.dealer import Dealer
-from node.round.secure_round import SecureRound
 from node.secure.messages import Opening
 from node.secure.sharing import Vector
 
@@ -12,9 +11,5 @@ class _Dealer(Dealer):
         return [*openings][:1]
 
 
-class _Round(SecureRound):
-    dealer_type = _Dealer
-
-
 class Dispute(Cheat):
-    secure_type, needs_secure = _Round, True
+    dealer_type, needs_secure = _Dealer, True

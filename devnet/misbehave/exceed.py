@@ -19,5 +19,5 @@ class Exceed(Cheat):
             def factor(self, section: Section, values: Array) -> float:
                 return strength * super().factor(section, values)
 
-        self.secure.dealer_type = Greedy
+        self.dealer_type = Greedy
         return await super().train(round_)

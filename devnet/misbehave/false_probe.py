@@ -4,7 +4,6 @@ import numpy as np
 
 from devnet.misbehave.cheat import Cheat
 from node.round.holder import Holder
-from node.round.secure_round import SecureRound
 from node.secure.messages import Proposal
 
 
@@ -14,9 +13,5 @@ class _Holder(Holder):
         return super().proposal()
 
 
-class _Round(SecureRound):
-    holder_type = _Holder
-
-
 class FalseProbe(Cheat):
-    secure_type, needs_secure = _Round, True
+    holder_type, needs_secure = _Holder, True

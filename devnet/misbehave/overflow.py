@@ -2,7 +2,6 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.round.dealer import Dealer
-from node.round.secure_round import SecureRound
 from node.secure.sharing import Share, Vector
 
 
@@ -11,9 +10,5 @@ class _Dealer(Dealer):
         return Share([bytes(32)], [super().masked()])
 
 
-class _Round(SecureRound):
-    dealer_type = _Dealer
-
-
 class Overflow(Cheat):
-    secure_type, needs_secure = _Round, True
+    dealer_type, needs_secure = _Dealer, True

@@ -1,4 +1,5 @@
-"""As a holder, lets the others reveal their parts of the sum, and keeps its own."""
+"""As a holder, falls silent in step `strength`. By default it lets the others reveal their parts
+of the sum, and keeps its own."""
 
 import asyncio
 
@@ -6,7 +7,6 @@ from devnet.misbehave.cheat import Cheat
 from devnet.news import Absent
 from node.chain.records import Round
 from node.round.holder import Holder
-from node.round.secure_round import SecureRound
 from node.secure.messages import Step
 
 
@@ -14,21 +14,20 @@ class _WithheldError(Exception):
     pass
 
 
-class _Holder(Holder):
-    async def speak(self, step: Step) -> None:
-        if step is Step.REVEAL and self.me in self.terms.holders:
-            raise _WithheldError
-        await super().speak(step)
-
-
-class _Round(SecureRound):
-    holder_type = _Holder
-
-
 class WithholdPart(Cheat):
-    secure_type, needs_secure = _Round, True
+    default_strength, max_strength = Step.REVEAL, Step.CLOSE
+    needs_secure = True
 
     async def score(self, round_: Round) -> None:
+        last = self.strength
+
+        class Silent(Holder):
+            async def speak(self, step: Step) -> None:
+                if step >= last and self.me in self.terms.holders:
+                    raise _WithheldError
+                await super().speak(step)
+
+        self.holder_type = Silent
         try:
             await super().score(round_)
         except _WithheldError:

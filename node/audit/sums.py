@@ -1,6 +1,5 @@
 """The checks on secure rounds. They open no update, since nobody has one to open."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -12,14 +11,15 @@ from node.learning.model.codec import State
 from node.round.outcome import state_after_sum
 from node.secure.messages import Cause, SumFailedError
 from node.secure.tally import Gradient, Tally
-from node.secure.terms import sum_name, terms_of
+from node.secure.terms import terms_of
 from node.secure.transcript import Transcript
 from node.storage.blob_store import BlobStore
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 
 _OFFENCES = {
-    Refusal.TOO_LONG: "dealt shares of an update far beyond the radius",
+    Refusal.TOO_LONG: "dealt shares of an update beyond the radius",
+    Refusal.UNUSABLE: "dealt unusable shares",
     Refusal.FALSE_DISPUTE: "disputed a score that was right",
 }
 
@@ -46,7 +46,8 @@ async def check_sum(
     except SumFailedError as failure:
         if failure.cause is Cause.FALSE_PROBE and gradient:
             raise
-        report.add("discrepancy", f"it settled although {_blame(ledger, failure)}", round_.number)
+        who = "" if failure.holder is None else f"{ledger.members[failure.holder].address} "
+        report.add("discrepancy", f"it settled although {who}{failure}", round_.number)
         return None
     found = {a: Score(*f[:2]) if isinstance(f, Median) else f for a, f in round_.findings.items()}
     if found != {author: tally.marks.get(author) for author in found}:
@@ -64,29 +65,27 @@ async def check_sum(
 
 def note_incidents(ledger: Ledger, report: Report) -> None:
     """What the chain says went wrong on the way. None of it puts a model or a payout in doubt."""
-    names: dict[int, set[str]] = {}
+    lines: list[str] = []
     for round_ in ledger.attempts:
-        where = f"round {round_.number}, attempt {round_.attempt}"
-        votes = Counter(digest for _, digest in round_.attestations.values())
-        for digest, count in votes.most_common(1) if round_.void else ():
-            failure = SumFailedError.decode(digest)
-            if failure and 2 * count > len(round_.committee):
-                report.incidents.append(f"{where}: validators found that {_blame(ledger, failure)}")
-        for author, finding in round_.findings.items() if not round_.superseded else ():
-            if isinstance(finding, Refusal) and finding in _OFFENCES:
-                address = ledger.members[author].address
-                report.incidents.append(f"{where}: {address} {_OFFENCES[finding]}")
-        names.setdefault(round_.number, set()).add(sum_name(round_))
-    for number in (number for number, own in names.items() if len(own) > 1):
-        report.incidents.append(
-            f"round {number} was trained more than once. If a sum was revealed before, validators "
-            "can estimate the update of a member who was in only one of the sums"
-        )
+        deeds = [(member, _lapse(round_.blamed.get(member))) for member in round_.lapsed]
+        if not round_.superseded:
+            found = round_.findings.items()
+            deeds += [
+                (a, _OFFENCES[f]) for a, f in found if isinstance(f, Refusal) and f in _OFFENCES
+            ]
+        lines += (f"round {round_.number}: {ledger.members[m].address} {did}" for m, did in deeds)
+        if round_.model and round_.voids > 1:
+            lines.append(
+                f"round {round_.number} was trained more than once. If a sum was revealed before, "
+                "its validators can estimate the update of a member who was in only one of the sums"
+            )
+    report.incidents = list(dict.fromkeys(lines))
 
 
-def _blame(ledger: Ledger, failure: SumFailedError) -> str:
-    is_member = failure.holder is not None and failure.holder < len(ledger.members)
-    return f"{ledger.members[failure.holder or 0].address} " * is_member + str(failure)
+def _lapse(cause: int | None) -> str:
+    if cause is None:
+        return "was a validator, and missed a deadline"
+    return Cause(cause).words if cause in Cause else "spoiled the sum"
 
 
 async def _at_once[T](job: Callable[[], T]) -> T:

@@ -144,6 +144,8 @@ class Ledger:
                 member.suspended_until = fields.get("suspendedUntil", 0)
             case "Barred":
                 member.barred_until = fields["until"]
+                if Phase.SCORE <= self.phase <= Phase.ATTEST:
+                    self.round.lapsed.append(member.id)
             case "Left":
                 member.status, member.stake = Status.LEFT, 0
                 self.asked -= self.due & {member.id}
@@ -176,6 +178,8 @@ class Ledger:
                 attested = (Cid(DAG_CBOR, fields["model"]), fields["digest"])
                 self.round.attestations[member.id] = attested
                 self.round.outcome_hashes[member.id] = fields.get("outcome", b"")
+            case "Blamed":
+                self.round.blamed[member.id] = int.from_bytes(fields["cause"])
             case "Appealed":
                 self.round.appellant = member.id
 

@@ -207,6 +207,10 @@ class Round:
     sheets: dict[int, bytes] = field(default_factory=dict)
     salts: dict[int, bytes] = field(default_factory=dict)
     exposed: set[int] = field(default_factory=set)
+    lapsed: list[int] = field(default_factory=list)
+    """The validators who were barred in it."""
+    blamed: dict[int, int] = field(default_factory=dict)
+    """Those of them who spoiled its secure sum, and how."""
     moment: Moment | None = None
     """What a selector goes by."""
     findings: dict[int, Finding] = field(default_factory=dict)

@@ -59,15 +59,17 @@ class Board(Transcript):
 
     def say(self, step: Step, after: bytes, body: object) -> None:
         """To the validators. The authors get the openings too."""
+        hearers = self.terms.holders if step.is_authors else self.round.committee
+        authors = self.terms.shares if step is Step.OPEN else ()
+        self._send([self.sign(step, after, body)], {*hearers, *authors})
+
+    def sign(self, step: Step, after: bytes, body: object) -> Statement:
         data = msgspec.msgpack.encode(body)
         if in_blob := len(data) > MAX_BODY_BYTES:
             data = self.write(step.name, self.me, [data])
         unsigned = Statement(self.round.attempt, self.me, step, after, data, in_blob)
-        own = msgspec.structs.replace(
-            unsigned, signature=self.key.sign(self.signed_bytes(unsigned))
-        )
-        hearers = self.terms.holders if step.is_authors else self.round.committee
-        self._send([own], {*hearers, *(self.terms.shares if step is Step.OPEN else ())})
+        signature = self.key.sign(self.signed_bytes(unsigned))
+        return msgspec.structs.replace(unsigned, signature=signature)
 
     def close(self) -> None:
         for task in self._sent.values():

@@ -23,8 +23,9 @@ from node.learning.training.learner import Learner
 from node.learning.training.local_round import RoundContext
 from node.learning.valuation.validation import judge
 from node.round.board import Means, Stall
+from node.round.dealer import Dealer
 from node.round.fetcher import Fetcher
-from node.round.holder import share_secret
+from node.round.holder import Holder, share_secret
 from node.round.mailbox import Mailbox, Submission
 from node.round.outcome import outcome_of, state_after
 from node.round.registration import hand_in
@@ -63,7 +64,8 @@ class RoundHandler:
 
     overlay_type: type[Overlay] = Overlay
     validator_type: type[Validator] = Validator
-    secure_type: type[SecureRound] = SecureRound
+    dealer_type: type[Dealer] = Dealer
+    holder_type: type[Holder] = Holder
 
     def __init__(self, key: Key, indexer: Indexer, resources: Resources) -> None:
         self._key, self.indexer = key, indexer
@@ -77,7 +79,7 @@ class RoundHandler:
         self.stalled: Callable[[Stall | None], None] = lambda _: None
         """Is told whom this validator waits for in a secure sum."""
         means = (key, indexer, self.blobs, self.mailbox, self.fetcher)
-        self.secure = self.secure_type(
+        self.secure = SecureRound(
             Means(*means, lambda s: self.stalled(s)), self.journal, self._compute
         )
         self._published: Cid | None = None
@@ -182,7 +184,7 @@ class RoundHandler:
         if self.journal.scores(round_) is not None:
             return
         if round_.is_secure:
-            await self.secure.score(round_, self.learner)
+            await self.secure.score(round_, self.learner, self.holder_type)
             return
         base = await self.fetcher.state(round_.base)
         seconds = (self.ledger.deadline - self.indexer.now()) / 2

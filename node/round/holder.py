@@ -13,7 +13,7 @@ from node.round.board import Board
 from node.secure.messages import Commitment, Opening, Proposal, Row, Statement, Step
 from node.secure.probes import chunks_of
 from node.secure.sharing import Share, Vector, agreed_seed, inner_products, signed_sums
-from node.secure.tally import Gradient, Tally
+from node.secure.tally import UNUSABLE, Gradient, Tally
 from node.secure.terms import sum_name
 from node.secure.transcript import NOTHING, hash_of
 from node.storage.journal import Journal
@@ -50,7 +50,7 @@ class Holder(Tally):
                     a for a in terms.shares if terms.first_holder(a) == self.me
                 )
             case Step.RESCUE:
-                unlisted = (a for a in terms.shares if a not in self.dealt)
+                unlisted = (a for a in terms.shares if a not in self.dealt and a not in self.marks)
                 return await self._fetch(a for a in unlisted if terms.first_holder(a) != self.me)
             case Step.COMMIT:
                 return await self.compute(self._commitment) if self._may_sum() else None
@@ -116,14 +116,14 @@ class Holder(Tally):
 
     async def _hold(self, statement: Statement) -> bool:
         author, seconds = statement.member, self.board.ledger.rules["scoreSeconds"] / 8
+        if (dealing := self.dealing_in(statement) or UNUSABLE) is UNUSABLE:
+            return True
         try:
-            if (dealing := self.dealing_in(statement)) is None:
-                raise MalformedError("its dealing is malformed")
             async with asyncio.timeout(seconds):
                 self._masked[author] = await self.masked(author, dealing)
         except (MalformedError, BlockMissingError, TimeoutError) as error:
             name, reason = self.board.ledger.members[author].name, str(error) or "it is too slow"
             log.warning(
-                "round %d: cannot hold %r's update: %s", self.board.round.number, name, reason
+                "round %d: cannot hold the update of %r: %s", self.board.round.number, name, reason
             )
         return author in self._masked

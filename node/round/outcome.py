@@ -48,8 +48,12 @@ def outcome_of(
     unpaid = {one for one in round_.committee if not _did_score(marks.get(one), round_, has_shared)}
     groundless = False
     first, findings = round_.appeal_of, list(round_.findings.values())
-    if first and round_.is_secure:  # Each attempt has its own evidence, and so its own model.
-        unpaid |= {one for one in first.committee if one == first.appellant and first.valid}
+    if round_.is_secure:
+        unpaid |= round_.barred.keys()  # A fee would take the lapse away at once.
+        if (
+            first and first.valid
+        ):  # Each attempt has its own model, so only the appellant is judged.
+            unpaid |= {one for one in first.committee if one == first.appellant}
     elif first and same_validity(before := list(first.findings.values()), findings):
         right = outcome_of(first, model, select, has_shared).hash
         wrong = {member for member, attested in first.outcome_hashes.items() if attested != right}

@@ -199,7 +199,7 @@ class Peer:
                 round_ = self.ledger.round
                 await self.confer(handler.submit, round_, await handler.train(round_))
             case Action.DEAL:
-                await handler.secure.deal(self.ledger.round)
+                await handler.secure.deal(self.ledger.round, handler.dealer_type)
             case Action.SCORE:
                 await handler.score(round_ := self.ledger.round)
                 await self.confer(handler.validator(round_).agree, handler.conclude)

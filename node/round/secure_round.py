@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from incentives.scores import Median, encode_findings, encode_scores
+from incentives.scores import encode_findings, encode_scores
 from node.chain.messages import Outcome
 from node.chain.records import ModelRecord, Round, Selection
 from node.learning.model.codec import Model, decode_update
@@ -26,11 +26,11 @@ from p2p.cid import DAG_CBOR, Cid
 
 log = logging.getLogger(__name__)
 
+type Conclusion = tuple[bytes, bytes, int]
+"""A model's CID and digest. Or nothing, the cause of the failure, and a bit for who is blamed."""
+
 
 class SecureRound:
-    dealer_type: type[Dealer] = Dealer
-    holder_type: type[Holder] = Holder
-
     def __init__(self, means: Means, journal: Journal, compute: Compute) -> None:
         self.means, self._journal, self._compute = means, journal, compute
         self._board: Board | None = None
@@ -59,51 +59,48 @@ class SecureRound:
         self._journal.save("contribution", sum_name(round_), saved)
         return own
 
-    async def deal(self, round_: Round) -> None:
+    async def deal(self, round_: Round, dealer_type: type[Dealer]) -> None:
         board = await self._board_for(round_)
         if board.me in board.terms.shares and (own := self.contribution(round_)):
-            await self.dealer_type(board, own, self._compute).run()
+            await dealer_type(board, own, self._compute).run()
 
-    async def score(self, round_: Round, learner: Learner) -> None:
+    async def score(self, round_: Round, learner: Learner, holder_type: type[Holder]) -> None:
         """Saves this validator's sheet, and the model or the failure that it will attest."""
         blobs, fetcher = self.means.blobs, self.means.fetcher
         base, board = await fetcher.state(round_.base), await self._board_for(round_)
         gradient = shared_gradient(learner, base.model, round_.number)
-        tally = self.holder_type(board, base.model, gradient, self._compute, self._journal)
+        tally = holder_type(board, base.model, gradient, self._compute, self._journal)
         try:
             update, evidence = await tally.run()
         except SumFailedError as failure:
             members = board.ledger.members
             name = "" if failure.holder is None else f"{members[failure.holder].name!r} "
             log.warning("round %d: the sum failed: %s%s", round_.number, name, failure)
-            attested = NOTHING + failure.encode()
+            blamed = sum(1 << n for n, one in enumerate(round_.committee) if one == failure.holder)
+            conclusion = (NOTHING, failure.cause.to_bytes(32), blamed)
         else:
 
-            def combine() -> bytes:
+            def combine() -> Conclusion:
                 state = state_after_sum(round_, blobs.charter, base, update, board.terms)
                 digests = [board.write_record(tally.record), *evidence]
                 record = blobs.seal_model(round_.number, round_.base, state, evidence=digests)
                 fetcher.foresee(record, state.model)
                 log.info("round %d: the model is %s", round_.number, record.cid)
-                return record.cid.digest + record.digest
+                return record.cid.digest, record.digest, 0
 
-            attested = await self._compute(combine)
-        self._journal.save("attested", _attempt_name(round_), attested)
+            conclusion = await self._compute(combine)
+        self._journal.save("conclusion", _attempt_name(round_), msgspec.msgpack.encode(conclusion))
         self._journal.save_scores(round_, encode_scores([*map(tally.marks.get, round_.authors)]))
 
     def conclude(self, round_: Round, select: Callable[[Round], Selection]) -> Outcome | None:
         """None if the others have scores, but this validator has no model."""
-        attested = self._journal.load("attested", _attempt_name(round_)) or 2 * NOTHING
-        model, digest = attested[:32], attested[32:]
-        if any(isinstance(one, Median) for one in round_.findings.values()):
+        saved = self._journal.load("conclusion", _attempt_name(round_))
+        model, digest, blamed = msgspec.msgpack.decode(saved) if saved else (NOTHING, NOTHING, 0)
+        if round_.valid:
             record = ModelRecord(Cid(DAG_CBOR, model), digest, round_.number)
             return None if model == NOTHING else outcome_of(round_, record, select, has_shared=True)
-        failure = SumFailedError.decode(digest)
-        blamed = (
-            1 << n for n, one in enumerate(round_.committee) if failure and one == failure.holder
-        )
-        medians = encode_findings([*round_.findings.values()])
-        return Outcome(NOTHING, digest if failure else NOTHING, medians, sum(blamed))
+        cause = digest if model == NOTHING else NOTHING
+        return Outcome(NOTHING, cause, encode_findings([*round_.findings.values()]), blamed)
 
     async def _board_for(self, round_: Round) -> Board:
         ledger, base = self.means.indexer.ledger, await self.means.fetcher.model(round_.base)

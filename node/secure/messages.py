@@ -1,7 +1,7 @@
 """What the parties to a secure sum tell each other, and how one of them can be at fault."""
 
 from enum import IntEnum
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
@@ -102,6 +102,10 @@ class Cause(IntEnum):
     OTHER_AUTHORS = 8
     OVERFLOW = 9
 
+    @property
+    def words(self) -> str:
+        return _WORDS[self]
+
 
 _WORDS = {
     Cause.SILENT: "withheld its part of a step",
@@ -120,18 +124,5 @@ class SumFailedError(FedledgerError):
     """The attempt cannot give a model."""
 
     def __init__(self, cause: Cause, holder: int | None = None) -> None:
-        super().__init__(_WORDS[cause])
+        super().__init__(cause.words)
         self.cause, self.holder = cause, holder
-
-    def encode(self) -> bytes:
-        """Validators attest this in place of a model's digest."""
-        return (self.cause << 16 | (MAX_MEMBERS if self.holder is None else self.holder)).to_bytes(
-            32
-        )
-
-    @classmethod
-    def decode(cls, digest: bytes) -> Self | None:
-        cause, holder = divmod(int.from_bytes(digest), 1 << 16)
-        return (
-            cls(Cause(cause), holder if holder < MAX_MEMBERS else None) if cause in Cause else None
-        )

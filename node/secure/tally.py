@@ -47,6 +47,8 @@ CLIPPED_UP_TO = 2.0
 """A sum that is longer than this many times its authors' radius fails."""
 SLACK = 1.05
 """For the dither and the probes' tolerance, in each author's test of length."""
+UNUSABLE = Dealing([], NOTHING)
+"""Stands for any that is malformed. Holders list it all the same, as proof."""
 
 type Gradient = Callable[[Update], tuple[Array, float]]
 """The shared set's mean gradient along that step, and the base model's loss there."""
@@ -102,11 +104,12 @@ class Tally:
         """A holder makes its own statement here."""
 
     def dealing_in(self, statement: Statement) -> Dealing | None:
-        dealing: Dealing | None = short_body(statement, Dealing)
-        if statement.step is not Step.DEAL or not dealing:
-            return None
-        is_whole = len(dealing.keys) == len(self.terms.holders)
-        return dealing if is_whole and all(map(is_usable, dealing.keys)) else None
+        """None if it is of another step."""
+        dealing: Dealing = short_body(statement, Dealing) or UNUSABLE
+        is_whole = len(dealing.keys) == len(self.terms.holders) and all(
+            map(is_usable, dealing.keys)
+        )
+        return None if statement.step is not Step.DEAL else dealing if is_whole else UNUSABLE
 
     def disputes_in(self, statement: Statement) -> dict[int, bytes] | None:
         disputes: dict[int, bytes] | None = short_body(statement, dict[int, Bytes32])
@@ -153,7 +156,11 @@ class Tally:
             raise SumFailedError(Cause.TOO_FEW)
         for step in (Step.HOLD, Step.RESCUE):
             listed = await self._listed(step, self.dealing_in)
-            self.dealt = {author: Dealt(*one) for author, one in listed.items()} | self.dealt
+            for author in sorted(listed.keys() - self.dealt.keys() - self.marks.keys()):
+                if listed[author][0] is UNUSABLE:
+                    self.marks[author] = Refusal.UNUSABLE
+                else:
+                    self.dealt[author] = Dealt(*listed[author])
         if len(terms.counted & {*self.dealt}) < terms.least_authors:
             raise SumFailedError(Cause.TOO_FEW)
 

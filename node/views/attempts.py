@@ -46,7 +46,7 @@ class UpdateView(BaseModel):
     accepted: bool | None
     rejection: str | None
     """Why not: missing, stale, twin, memorised, foreign, too long, unconfirmed,
-    false dispute or reputation."""
+    false dispute, unusable or reputation."""
     reward: Amount | None
 
 

@@ -29,6 +29,7 @@ export const REJECTIONS = {
   "too long": "It was longer than the round's radius allows.",
   unconfirmed: "It is in the sum, but its author did not confirm its score in time.",
   "false dispute": "It is in the sum, but its author disputed a score that was right.",
+  unusable: "Its author dealt shares that no validator could use.",
   reputation: "The member's reputation was too low.",
 };
 
