@@ -10,7 +10,7 @@ FASHION := usr/share/datasets/fashion-mnist
 export UV_SYSTEM_CERTS := true
 
 .PHONY: devnet test lint lint-python lint-solidity slither forge contracts constraints tools soak \
-	benchmark attacks fairness methods
+	benchmark attacks fairness secure methods
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -59,6 +59,9 @@ attacks: .venv/installed tools
 fairness: .venv/installed-benchmarks tools
 	$(BIN)/python benchmarks/fairness.py
 	$(BIN)/python benchmarks/tables.py
+
+secure: .venv/installed-benchmarks tools
+	$(BIN)/python benchmarks/secure.py
 
 methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods

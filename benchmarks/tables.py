@@ -114,9 +114,11 @@ def federate(task, sites, test, seed, settings):
 @click.option("--seed", default=1)
 @click.option("--tuned-on", is_flag=True, help="The tables on which the defaults were chosen.")
 @click.option("--preset", help="Run under this preset.")
+@click.option("--secure", is_flag=True, help="Run with secure aggregation.")
 @click.option("--site", "chosen", type=int, multiple=True, help="Make the task only from this one.")
-def main(seed, tuned_on, preset, chosen):
+def main(seed, tuned_on, preset, secure, chosen):
     torch.set_num_threads(1)
+    settings = ({"preset": preset} if preset else {}) | {"secure_aggregation": secure}
     print("| Table | Task from | Federated | Pooled | Mean risk over true | Rejected | Paid |")
     print("|---|---|---|---|---|---|---|")
     for source in TUNED_ON if tuned_on else UNSEEN:
@@ -127,7 +129,7 @@ def main(seed, tuned_on, preset, chosen):
                 fedledger.init_task(task, sites[number], source.label)
                 table, model = pooled(task, sites, seed)
                 best, _ = quality(table, table.estimate(model, table.open(test)), test)
-                report, frame = federate(task, sites, test, seed, preset and {"preset": preset})
+                report, frame = federate(task, sites, test, seed, settings)
                 value, ratio = quality(table, frame[:, -table.outputs :].to_numpy(), test)
                 rejected = sum(one.updates - one.accepted for one in report.rounds)
                 paid = sum(int(peer.rewards) for peer in report.peers) / 1e21 / len(report.rounds)
