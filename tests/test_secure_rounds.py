@@ -100,7 +100,7 @@ def test_all_holders_but_one_learn_nothing_and_scores_are_the_open_ones(tmp_path
         )
         for member, key in zip(tally.terms.holders, dealing.keys, strict=True)
     ]
-    true = script.handlers[victim].secure.contribution(round_).sections[Section.CHANGE]
+    true = script.handlers[victim].secure.summand(round_).sections[Section.CHANGE]
 
     def likeness(known):
         return abs(np.corrcoef(Share(known, [masked])[change].view(np.int64), true)[0, 1])

@@ -65,9 +65,9 @@ def test_a_copied_key_gives_another_seed_and_a_weak_one_is_refused():
 @given(st.binary(min_size=32, max_size=32), st.floats(1e-20, 1e20))
 def test_declared_norms_are_coarse_and_any_word_reads_as_finite(word, norm):
     assert all(0 <= value < np.inf for value in Declared.decode(word))
-    read = Declared.decode(Declared(norm, 0, 0, 0).encode())
-    assert read == (pytest.approx(norm, rel=0.045), 0, 0, 0)
-    assert Declared(1.01, 0, 0, 0).encode() == Declared(0.99, 0, 0, 0).encode()
+    read = Declared.decode(Declared(norm, 0, 0).encode())
+    assert read == (pytest.approx(norm, rel=0.045), 0, 0)
+    assert Declared(1.01, 0, 0).encode() == Declared(0.99, 0, 0).encode()
 
 
 def test_the_mean_of_buffers_keeps_masks_counters_and_positive_variances():

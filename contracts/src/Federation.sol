@@ -525,6 +525,8 @@ contract Federation is IFederation {
         for (uint256 i = 0; i < withholders.length; ++i) {
             uint16 id = withholders[i];
             uint256 part = Math.min(_rules.penalty, _wallets[id].stake) / revealers.length;
+            // The remainder stays in the stake, so that all that is taken is paid out.
+            // slither-disable-next-line divide-before-multiply
             uint96 amount = (part * revealers.length).toUint96();
             each += part.toUint96();
             _wallets[id].stake -= amount;
@@ -611,7 +613,7 @@ contract Federation is IFederation {
             uint16 id = _committee[place];
             Member storage member = _members[id];
             if (member.lapses != 0) --member.lapses;
-            fees[place] = member.account == msg.sender ? 2 * part : part;
+            fees[place] = member.account == msg.sender ? part + part : part;
             _standings[id].rewards += fees[place];
             total += fees[place];
         }
@@ -619,8 +621,9 @@ contract Federation is IFederation {
 
     /// @dev For twice as many attempts with each further invalid update.
     function _suspend(uint16 id, uint256 invalid) private {
-        uint256 attempts = 2 * Bitmap.bit(Math.min(invalid - INVALID_TO_SUSPEND, MAX_DOUBLINGS));
-        _makeDormant(id, (_clock.attempt + attempts).toUint32());
+        uint256 doublings = Math.min(invalid - INVALID_TO_SUSPEND, MAX_DOUBLINGS);
+        uint256 until = _clock.attempt + 2 * Bitmap.bit(doublings);
+        _makeDormant(id, until.toUint32());
     }
 
     /* BOOKKEEPING */

@@ -8,7 +8,7 @@ from node.learning.model.schema import Array
 from node.round.board import Board
 from node.secure.messages import Dealing, Opening, Step
 from node.secure.probes import probes_of, read_levels
-from node.secure.sections import Contribution, Section, norm_of
+from node.secure.sections import Section, Summand, norm_of
 from node.secure.sharing import (
     Masked,
     Share,
@@ -37,7 +37,7 @@ class Integers:
 
 
 class Dealer:
-    def __init__(self, board: Board, own: Contribution, compute: Compute) -> None:
+    def __init__(self, board: Board, own: Summand, compute: Compute) -> None:
         self.board, self._own, self._compute = board, own, compute
         terms = self.terms = board.terms
         declared = own.declared

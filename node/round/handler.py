@@ -259,14 +259,14 @@ class RoundHandler:
     def _saved_update(self, round_: Round) -> bytes | None:
         """What the chain is to have of it."""
         if round_.is_secure:
-            own = self.secure.contribution(round_)
+            own = self.secure.summand(round_)
             return own.declared.encode() if own else None
         blob = self.journal.update(round_)
         return blob.root.digest if blob else None
 
     def _save_update(self, round_: Round, base: Model, data: bytes) -> bytes:
         if round_.is_secure:
-            return self.secure.contribute(round_, base, self.learner, data).declared.encode()
+            return self.secure.save_summand(round_, base, self.learner, data).declared.encode()
         blob = self.blobs.seal_update(self.ledger, round_, self.me, data)
         self.journal.save_update(round_, blob)
         return blob.root.digest

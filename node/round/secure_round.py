@@ -17,7 +17,7 @@ from node.round.dealer import Dealer
 from node.round.holder import Holder
 from node.round.outcome import outcome_of, state_after_sum
 from node.secure.messages import SumFailedError
-from node.secure.sections import Contribution
+from node.secure.sections import Summand
 from node.secure.terms import sum_name, terms_of
 from node.secure.transcript import NOTHING
 from node.storage.journal import Journal
@@ -41,27 +41,25 @@ class SecureRound:
             self._board.close()
             self._board = None
 
-    def contribution(self, round_: Round) -> Contribution | None:
-        if (saved := self._journal.load("contribution", sum_name(round_))) is None:
+    def summand(self, round_: Round) -> Summand | None:
+        if (saved := self._journal.load("summand", sum_name(round_))) is None:
             return None
-        sections, loss = msgspec.msgpack.decode(saved, type=tuple[list[memoryview], float])
-        return Contribution([np.frombuffer(one, np.float32) for one in sections], loss)
+        sections = msgspec.msgpack.decode(saved, type=list[memoryview])
+        return Summand([np.frombuffer(one, np.float32) for one in sections])
 
-    def contribute(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Contribution:
+    def save_summand(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Summand:
         """Saves this member's update, with what else it puts into the sum."""
         schema = self.means.blobs.schema
         update = decode_update(schema, base.tensors, data, learner.layout)
         gradient = holdout_gradient(learner, base, round_.number)
-        own = Contribution.of(schema, base.tensors, update, *gradient)
-        saved = msgspec.msgpack.encode(
-            [[one.view(np.uint8).data for one in own.sections], own.loss]
-        )
-        self._journal.save("contribution", sum_name(round_), saved)
+        own = Summand.of(schema, base.tensors, update, gradient)
+        saved = msgspec.msgpack.encode([one.view(np.uint8).data for one in own.sections])
+        self._journal.save("summand", sum_name(round_), saved)
         return own
 
     async def deal(self, round_: Round, dealer_type: type[Dealer]) -> None:
         board = await self._board_for(round_)
-        if board.me in board.terms.shares and (own := self.contribution(round_)):
+        if board.me in board.terms.shares and (own := self.summand(round_)):
             await dealer_type(board, own, self._compute).run()
 
     async def score(self, round_: Round, learner: Learner, holder_type: type[Holder]) -> None:

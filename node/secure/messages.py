@@ -72,7 +72,7 @@ class Commitment(_Body, frozen=True):
 class Proposal(_Body, frozen=True):
     probes: Bytes32
     slope: float
-    """The gradient's norm over the loss."""
+    """The gradient's norm, which the probe does not keep."""
 
 
 class Row(_Body, frozen=True):

@@ -17,7 +17,7 @@ STEPS_AN_OCTAVE = 8
 """Declared numbers are public, and so are rounded to a power of 2^(1/8)."""
 LEAST_VARIANCE = 1e-3
 """Of the base model's, for BatchNorm: a negative one would make every output NaN."""
-_WORD = struct.Struct(">4f16x")
+_WORD = struct.Struct(">3f20x")
 
 
 class Section(IntEnum):
@@ -25,16 +25,15 @@ class Section(IntEnum):
     BUFFERS = 1
     """The change of those that are floats."""
     GRADIENT = 2
-    """Of the base model's loss on the author's hold-out, where the task has no shared set."""
+    """Of the loss on the author's hold-out, over that loss, where the task has no shared set."""
 
 
 class Declared(NamedTuple):
-    """What an author registers on the chain: each section's norm, and its hold-out's loss."""
+    """What an author registers on the chain: each section's norm."""
 
     change: float
     buffers: float
     gradient: float
-    loss: float
 
     def encode(self) -> bytes:
         return _WORD.pack(*map(_coarse, self))
@@ -45,15 +44,12 @@ class Declared(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contribution:
+class Summand:
     sections: list[Array]
     """Flat and float32. One that the task has no use for is empty."""
-    loss: float
 
     @classmethod
-    def of(
-        cls, schema: Schema, base: Tensors, update: Update, gradient: Array, loss: float
-    ) -> Self:
+    def of(cls, schema: Schema, base: Tensors, update: Update, gradient: Array) -> Self:
         change = (
             update.levels[name].ravel()[:] * np.float32(by) for name, by in update.scales.items()
         )
@@ -62,13 +58,11 @@ class Contribution:
                 update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
                 for s in _float_buffers(schema)
             )
-        finite = [np.nan_to_num(one, posinf=0, neginf=0) for one in (buffers, gradient)]
-        return cls([flat(change), *finite], loss if math.isfinite(loss) else 0.0)
+        return cls([flat(change), np.nan_to_num(buffers, posinf=0, neginf=0), gradient])
 
     @property
     def declared(self) -> Declared:
-        change, buffers, gradient = map(norm_of, self.sections)
-        return Declared(change, buffers, gradient, abs(self.loss))
+        return Declared(*map(norm_of, self.sections))
 
 
 def size_of(schema: Schema, section: Section) -> int:

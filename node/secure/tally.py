@@ -50,8 +50,8 @@ SLACK = 1.05
 UNUSABLE = Dealing([], NOTHING)
 """Stands for any that is malformed. Holders list it all the same, as proof."""
 
-type Gradient = Callable[[Update], tuple[Array, float]]
-"""The shared set's mean gradient along that step, and the base model's loss there."""
+type Gradient = Callable[[Update], Array]
+"""The shared set's mean gradient along that step, over the base model's loss there."""
 
 
 class Dealt(NamedTuple):
@@ -201,13 +201,13 @@ class Tally:
             return None
         update = update_of(self.transcript.blobs.schema, self._base.tensors, means)
         if Section.GRADIENT in means:
-            gradient, loss = means[Section.GRADIENT], terms.loss
+            gradient = means[Section.GRADIENT]
         elif self._gradient:
-            gradient, loss = self._gradient(update)
+            gradient = self._gradient(update)
         else:
             return update
         self.directions.append(gradient)
-        self.slope = norm_of(gradient) / loss if loss else 0.0
+        self.slope = norm_of(gradient)
         return update
 
     async def _agree_on_probes(self, commitments: dict[int, Commitment], is_scored: bool) -> None:

@@ -31,8 +31,6 @@ class Terms:
     least_authors: int
     sections: dict[Section, slice]
     radii: dict[Section, float]
-    loss: float
-    """The median of the declared losses."""
     is_retry: bool
 
     @property
@@ -84,7 +82,6 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         least,
         sections,
         radii,
-        median(len(Section)),
         is_retry=bool(tries),
     )
 

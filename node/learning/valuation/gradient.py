@@ -1,4 +1,7 @@
-"""The gradients against which secret updates are scored, each as one flat array."""
+"""The gradients against which secret updates are scored.
+
+Each is one flat array, divided by the base model's loss, since a score is a part of that loss.
+"""
 
 from collections.abc import Callable
 
@@ -16,24 +19,22 @@ from node.learning.valuation.game import UpdatePath
 POINTS = 4
 
 
-def shared_gradient(
-    learner: Learner, base: Model, round: int
-) -> Callable[[Update], tuple[Array, float]]:
-    """For a step, the shared set's mean gradient along it, and the base model's loss."""
+def shared_gradient(learner: Learner, base: Model, round: int) -> Callable[[Update], Array]:
+    """For a step, the shared set's mean gradient along it."""
 
-    def along(step: Update) -> tuple[Array, float]:
+    def along(step: Update) -> Array:
         if (shared := learner.local_data.shared) is None:  # No hold-out had any gradient.
-            return np.zeros(sum(s.size for s in learner.network.schema.parameters), np.float32), 0.0
+            return np.zeros(sum(s.size for s in learner.network.schema.parameters), np.float32)
         return _gradient(learner, learner.plain_objective(round), shared, base, [step], POINTS)
 
     return along
 
 
-def holdout_gradient(learner: Learner, base: Model, round: int) -> tuple[Array, float]:
-    """At the base model, with its loss. It is needed only where the task has no shared set."""
+def holdout_gradient(learner: Learner, base: Model, round: int) -> Array:
+    """At the base model. It is needed only where the task has no shared set."""
     _, holdout, shared = learner.local_data
     if shared is not None:
-        return np.zeros(0, np.float32), 0.0
+        return np.zeros(0, np.float32)
     return _gradient(learner, learner.objective(round), holdout, base, [], 1)
 
 
@@ -44,7 +45,7 @@ def _gradient(
     base: Model,
     steps: list[Update],
     points: int,
-) -> tuple[Array, float]:
+) -> Array:
     seed_everything(0)
     path = UpdatePath(learner.network, base, steps, [1] * len(steps))
     with (
@@ -52,5 +53,7 @@ def _gradient(
         path.game(objective, samples, learner.settings.eval_batch_size) as game,
     ):
         parts = [part.ravel() for part in game.gradient(*quadrature(points)).values()]
-        gradient = np.nan_to_num(np.concatenate(parts), copy=False, posinf=0, neginf=0)
-    return gradient, float(np.nan_to_num(abs(game.start), posinf=0))
+        gradient = np.concatenate(parts)
+    with np.errstate(all="ignore"):
+        gradient /= abs(game.start)
+    return np.asarray(np.nan_to_num(gradient, copy=False, posinf=0, neginf=0))
