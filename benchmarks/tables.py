@@ -4,6 +4,7 @@ Each table is run once for each site, with the task made from that site's file. 
 Vincent Arel-Bundock's Rdatasets.
 """
 
+import os
 import runpy
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from torch.nn import functional
 
 import fedledger
 from node.config.settings import load_settings
+from node.learning.table.scales import TRUST_VARIABLE
 
 SHARES = (0.15, 0.5, 0.25, 0.1)
 TEST_SHARE = 0.25
@@ -122,6 +124,8 @@ def main(seed, tuned_on, preset, secure, chosen):
     print("| Table | Task from | Federated | Pooled | Mean risk over true | Rejected | Paid |")
     print("|---|---|---|---|---|---|---|")
     for source in TUNED_ON if tuned_on else UNSEEN:
+        # As its error tells a user to: sites this far apart can look like two units.
+        os.environ[TRUST_VARIABLE] = source.shifted_by
         with tempfile.TemporaryDirectory() as name:
             sites, test = write_sites(source, Path(name), seed)
             for number in chosen or range(len(sites)):

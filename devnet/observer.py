@@ -96,20 +96,24 @@ class Observer:
         if (due := {*ledger.addresses(ledger.due)}) <= absent:
             return ledger.deadline + 2
         if busy := due - {one.address for one in idle}:
-            return self._end_of_stall(ledger, busy, absent)
+            return self._end_of_stall(ledger, busy, absent, due - busy)
         registrar = ledger.addresses(ledger.round.committee[:1])
         if ledger.phase is Phase.SUBMIT and all(Absent(one) in self._idle for one in registrar):
             return last_call(ledger)
         return fallback_time(ledger) if due & absent else 0
 
-    def _end_of_stall(self, ledger: Ledger, busy: set[str], absent: set[str]) -> float:
-        """When the first of these validators gives up on absent members, if all of them wait."""
+    def _end_of_stall(
+        self, ledger: Ledger, busy: set[str], absent: set[str], done: set[str]
+    ) -> float:
+        """When the first `busy` validator gives up on members who will not speak, if all wait."""
         ends = []
         for address in busy:
             news = self._stalls.get(address)
             if not (news and news.stage == ledger.stage and (stall := news.stall)):
                 return 0
-            if {*ledger.addresses(stall.members)} <= absent:
+            if {*ledger.addresses(stall.members)} <= absent | (
+                set() if stall.step.is_authors else done
+            ):
                 ends.append(stall.until)
             elif stall.step.is_authors:
                 return 0

@@ -16,7 +16,7 @@ REFUSAL_COST = 2500
 LEAST_MARGIN = 164
 PAR = 10_000
 """The contribution of an average member."""
-PRIOR_EVIDENCE = 2621
+PRIOR_EVIDENCE = 500
 MIN_TO_OUTVOTE = 3
 """With fewer validators, scores do not count and pay follows weight."""
 

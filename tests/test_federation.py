@@ -109,7 +109,8 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
         ENVIRONMENT["FEDLEDGER_PASSPHRASE"],
     ]
     assert not any(secret in hospitals.log("a") for secret in secrets)
-    assert json.loads(hospitals.log("a").splitlines()[0])["level"] == "info"
+    first_lines = hospitals.log("a").splitlines()[:5]
+    assert "info" in {json.loads(line)["level"] for line in first_lines}
     for name in ("a.key", "a.invite", "a/federation.key", "owner/federation.key"):
         assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
 

@@ -104,4 +104,4 @@ def test_pay_and_the_audit_under_a_robust_aggregator(tmp_path):
 )
 def test_a_wrong_strength_is_named(text, message):
     with pytest.raises(ConfigError, match=message):
-        cheat_type(assign(text, 8)[-1])
+        cheat_type(assign(text, 8)[-1], is_secure=False)

@@ -233,6 +233,7 @@ def test_entries_that_wrap_around_the_ring_are_traced_to_their_author(tmp_path):
 def test_a_holder_who_lies_is_blamed_and_holds_no_share_of_the_retry(tmp_path, cheat, cause):
     def arrange(ledger, handlers):
         handlers[ledger.round.committee[0]].holder_type = cheat.holder_type
+        return set(ledger.round.committee[1:]) if cheat is FalseProbe else None
 
     first, retry = played(tmp_path, arrange).ledger.attempts
     assert first.blamed == {first.committee[0]: cause}

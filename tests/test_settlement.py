@@ -55,12 +55,12 @@ def played(rounds, members):
 
 def test_the_worked_round_of_the_docs():
     rows = [
-        (Standing(100), Median(9000, 9000, 500), (True, 6000, 13_025, 3758, 400)),
-        (Standing(100), Median(6000, 5000, 500), (True, 6000, 11_000, 3758, 400)),
-        (Standing(100), Median(30, 30, 10), (True, 6000, 6999, 3758, 8)),
-        (Standing(100), Median(-3000, -3000, 500), (True, 0, 4559, 3758, 0)),
-        (Standing(100, 0), Median(1000, 1000, 500), (False, 610, 6975, 3758, 0)),
-        (Standing(100), Refusal.STALE, (False, 2500, 10_000, 2621, 0)),
+        (Standing(100), Median(9000, 9000, 500), (True, 6000, 16_945, 1637, 400)),
+        (Standing(100), Median(6000, 5000, 500), (True, 6000, 12_297, 1637, 400)),
+        (Standing(100), Median(30, 30, 10), (True, 6000, 3110, 1637, 3)),
+        (Standing(100), Median(-3000, -3000, 500), (True, 0, -2491, 1637, 0)),
+        (Standing(100, 0), Median(1000, 1000, 500), (False, 610, 3055, 1637, 0)),
+        (Standing(100), Refusal.STALE, (False, 2500, 10_000, 500, 0)),
     ]
     before, found, expected = zip(*rows, strict=True)
     workings = settle(dict(enumerate(found)), dict(enumerate(before)), 1000, False)

@@ -21,7 +21,7 @@ library Settlement {
     int256 private constant LEAST_MARGIN = 164;
     /// @dev The contribution of an average member.
     int256 private constant PAR = 10_000;
-    int256 private constant PRIOR_EVIDENCE = 2621;
+    int256 private constant PRIOR_EVIDENCE = 500;
 
     struct Terms {
         uint96 reward;
