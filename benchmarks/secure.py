@@ -67,7 +67,10 @@ def attacked(bench, seeds):
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
 def main(parts, seeds, folder):
     for part in parts or PARTS:
-        (honest if part == "honest" else attacked)(Bench(folder), seeds)
+        if part == "honest":
+            honest(Bench(folder), seeds)
+        else:
+            attacked(Bench(folder), seeds[:1])
 
 
 if __name__ == "__main__":

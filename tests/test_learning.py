@@ -20,6 +20,7 @@ from node.learning.model.network import Network
 from node.learning.model.threads import fitting_threads
 from node.learning.tasks.loader import Task, find_task, task_files
 from node.learning.training.learner import Learner
+from node.learning.training.local_round import RoundContext
 from node.learning.training.objective import Objective
 from node.learning.valuation.game import UpdatePath
 from node.learning.valuation.metrics.path_integral import path_integral
@@ -191,3 +192,15 @@ def test_the_task_hash_ignores_line_endings_and_data_but_not_code_or_assets(tmp_
     (folder / "assets" / "shared.csv").write_text("1")
     (folder / "helper.py").write_text("")
     assert task_files(folder).keys() - before.keys() == {"assets/shared.csv", "helper.py"}
+
+
+def test_the_rate_falls_with_the_rounds_and_each_gradient_is_clipped(tmp_path):
+    network = Network(Task(write_task(tmp_path / "task", TINY_TASK)), 0)
+    chosen = {"learning_rate": 2, "learning_rate_decay": 0.75, "gradient_clip": 0.01}
+    settings = Settings(rounds=4, batch_size=600, **chosen)
+    data = LocalData.of(Samples.load(network.task, "load_data", None), None, settings)
+    start, learner = network.read(network.schema.exchanged), Learner(network, settings, data)
+    for number, rate in ((1, 2), (3, 1), (4, 0.5)):
+        trained = learner.train(start, 0, RoundContext(number))
+        moved = np.concatenate([(trained[name] - start[name]).ravel() for name in start])
+        assert np.linalg.norm(moved) == pytest.approx(0.01 * rate, rel=1e-3)

@@ -56,7 +56,7 @@ _UNSCORED = (
 NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
     "scaffold": (
         {"momentum": 0, "clip": False, "pay": "weight", "trainers": 0, "optimizer": "sgd"}
-        | {"aggregator": "mean", "server_optimizer": "nesterov"},
+        | {"aggregator": "mean", "server_optimizer": "nesterov", "learning_rate_decay": 0},
         "members read the control variate off the last step, as everyone's mean SGD progress",
     ),
     "fedrep": _UNSCORED,
@@ -81,6 +81,8 @@ class Settings(BaseModel):
     epochs: int = Field(1, ge=1)
     batch_size: int = Field(64, ge=1)
     learning_rate: float = Field(0.05, gt=0)
+    learning_rate_decay: float = Field(0.0, ge=0, lt=1)
+    gradient_clip: float = Field(0.0, ge=0)
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     label_prior: bool = True
     binary_floats: bool = True
@@ -138,6 +140,10 @@ class Settings(BaseModel):
             if choice in NEEDS
             for key, value in NEEDS[choice][0].items()
         ]
+
+    def rate_in(self, round: int) -> float:
+        progress = min((round - 1) / max(self.rounds - 1, 1), 1)
+        return self.learning_rate * (1 - self.learning_rate_decay * progress)
 
     @property
     def uses_selector(self) -> bool:

@@ -136,6 +136,8 @@ class Learner:
 
         def learn(batch: object) -> None:
             torch.autograd.backward(loss(batch))
+            if most := self.settings.gradient_clip:
+                torch.nn.utils.clip_grad_norm_(self.network.parameters, most)
             step()
 
         for _ in range(self.settings.epochs):
@@ -184,11 +186,11 @@ class Learner:
             return built
         kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
         kind: Callable[..., torch.optim.Optimizer] = kinds[self.settings.optimizer]
-        return kind(self.network.parameters, lr=self.settings.learning_rate)
+        return kind(self.network.parameters, lr=self.settings.rate_in(round))
 
     def _optimizer_step(self, round: int) -> Callable[[], None]:
         if self.settings.optimizer == "sgd" and self.task.hook("build_optimizer") is None:
-            return partial(_sgd_step, self.network.parameters, self.settings.learning_rate)
+            return partial(_sgd_step, self.network.parameters, self.settings.rate_in(round))
         optimizer = self._optimizer(round)
 
         def step() -> None:
