@@ -14,6 +14,7 @@ from incentives.scores import Median, Refusal
 from node.learning.model.codec import decode_update
 from node.learning.training.learner import Learner
 from node.learning.valuation.validation import score
+from node.round.board import DUE
 from node.round.dealer import Dealer
 from node.round.holder import Holder, share_secret
 from node.secure.messages import Cause, Step
@@ -212,6 +213,24 @@ def test_a_holder_who_tells_an_author_of_other_probes_gets_no_share_and_is_barre
     ledger = played(tmp_path, arrange, lambda ledger: ledger.voids).ledger
     assert disputes == [None]
     assert [*ledger.attempts[0].blamed] == [3]
+
+
+def test_a_holder_who_speaks_late_cannot_cut_off_the_authors_answers(tmp_path):
+    class Late(Holder):
+        async def speak(self, step):
+            if step is Step.OPEN:
+                indexer = self.board._means.indexer
+                last = self.board.ledger.deadline - (1 - DUE[step]) * 1800
+                await indexer.client.request("evm_increaseTime", int(last - indexer.now()))
+                await indexer.client.request("evm_mine")
+                await indexer.sync()
+            await super().speak(step)
+
+    def arrange(_, handlers):
+        handlers[3].holder_type = Late
+
+    ledger = played(tmp_path, arrange).ledger
+    assert (ledger.attempt, ledger.round.accepted) == (1, [0, 1, 2, 3])
 
 
 def test_entries_that_wrap_around_the_ring_are_traced_to_their_author(tmp_path):

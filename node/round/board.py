@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import aclosing
+from itertools import product
 from typing import NamedTuple, override
 
 import msgspec
@@ -11,7 +12,6 @@ import msgspec
 from node.chain.indexer import Indexer
 from node.chain.records import Round
 from node.identity.keys import Key
-from node.round.deadlines import fallback_time
 from node.round.fetcher import Fetcher
 from node.round.mailbox import Mailbox
 from node.secure.messages import Cause, Statement, Step, SumFailedError
@@ -19,7 +19,10 @@ from node.secure.terms import Terms
 from node.secure.transcript import Transcript
 from node.storage.blob_store import BlobStore
 from node.system.concurrency import race
+from p2p.cid import Cid
+from p2p.errors import BlockMissingError
 from p2p.reader import Fetch
+from p2p.store import Take
 from p2p.wire import MAX_LETTER_BYTES
 
 log = logging.getLogger(__name__)
@@ -27,8 +30,12 @@ log = logging.getLogger(__name__)
 MAX_BODY_BYTES = MAX_LETTER_BYTES - 200
 STALL_SECONDS = 1.0
 """Then a validator passes on what it has, since a holder may have told only some."""
-TIME_LEFT = {Step.DEAL: 0.7, Step.ACKNOWLEDGE: 0.3}
-"""The share of the phase that remains when holders stop waiting for authors."""
+DUE = dict(zip(Step, (0.2, 0.28, 0.36, 0.42, 0.47, 0.54, 0.6, 0.66, 0.73, 0.78), strict=True))
+"""By this share of the phase. With one deadline, a late holder could get the others blamed."""
+GRACE = 0.015
+"""Holders wait that much longer than other validators, who meanwhile pass on what reached them."""
+READING = 0.04
+"""For the blobs that a step's statements point to."""
 
 
 class Stall(NamedTuple):
@@ -53,7 +60,9 @@ class Board(Transcript):
         super().__init__(means.indexer.ledger, round_, terms, means.blobs)
         self._means, self.key = means, means.key
         self.me = self.ledger.by_address[means.key.address].id
-        self._deadline, self._fallback = self.ledger.deadline, fallback_time(self.ledger)
+        self._seconds = self.ledger.rules["scoreSeconds"]
+        self._opened = self.ledger.deadline - self._seconds
+        self._read_until: float = self.ledger.deadline
         self._sent: dict[tuple[int, bytes], asyncio.Task[None]] = {}
         self._equivocator: int | None = None
 
@@ -97,9 +106,11 @@ class Board(Transcript):
 
     @override
     async def wait(self, step: Step, members: Collection[int], after: bytes) -> list[Statement]:
-        until = self._fallback
-        if step.is_authors:
-            until = self._deadline - TIME_LEFT[step] * self.ledger.rules["scoreSeconds"]
+        has_grace = self.me in self.terms.holders and not step.is_authors
+        until = self._opened + (DUE[step] + GRACE * has_grace) * self._seconds
+        # Masked vectors are also fetched after the holders' first lists.
+        latest = max(self._opened + DUE[step] * self._seconds, self._means.indexer.now())
+        self._read_until = latest + READING * self._seconds
 
         def lacking() -> frozenset[int]:
             return frozenset(members) - {one.member for one in self.found(step, members, after)}
@@ -124,7 +135,16 @@ class Board(Transcript):
     @override
     def fetch_from(self, member: int) -> Fetch:
         """Whoever is slow to serve, another validator may have the blob already."""
-        return self._means.fetcher.from_author(member, self.round)
+        fetch = self._means.fetcher.from_author(member, self.round)
+
+        async def in_time(root: Cid, cids: Sequence[Cid], take: Take) -> None:
+            try:
+                async with asyncio.timeout(self._read_until - self._means.indexer.now()):
+                    await fetch(root, cids, take)
+            except TimeoutError:
+                raise BlockMissingError(f"blob {root} did not arrive in time") from None
+
+        return in_time
 
     def _pass_on(self, step: Step, lacking: Iterable[int]) -> None:
         """The holders' last statements, which those who lack one cannot answer."""
@@ -133,8 +153,7 @@ class Board(Transcript):
         self._send(self.found(last, self.terms.holders, None), hearers)
 
     def _send(self, statements: Iterable[Statement], hearers: Iterable[int]) -> None:
-        for statement in statements:
-            for member in hearers:
-                if (member, statement.signature) not in self._sent:
-                    sending = self._means.mailbox.keep_sending(member, statement)
-                    self._sent[member, statement.signature] = asyncio.create_task(sending)
+        for statement, member in product(statements, hearers):
+            if (member, statement.signature) not in self._sent:
+                sending = self._means.mailbox.keep_sending(member, statement)
+                self._sent[member, statement.signature] = asyncio.create_task(sending)

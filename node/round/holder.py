@@ -115,15 +115,12 @@ class Holder(Tally):
         return [one for one, is_held in zip(statements, held, strict=True) if is_held]
 
     async def _hold(self, statement: Statement) -> bool:
-        author, seconds = statement.member, self.board.ledger.rules["scoreSeconds"] / 8
+        author = statement.member
         if (dealing := self.dealing_in(statement) or UNUSABLE) is UNUSABLE:
             return True
         try:
-            async with asyncio.timeout(seconds):
-                self._masked[author] = await self.masked(author, dealing)
-        except (MalformedError, BlockMissingError, TimeoutError) as error:
-            name, reason = self.board.ledger.members[author].name, str(error) or "it is too slow"
-            log.warning(
-                "round %d: cannot hold the update of %r: %s", self.board.round.number, name, reason
-            )
+            self._masked[author] = await self.masked(author, dealing)
+        except (MalformedError, BlockMissingError) as error:
+            name, number = self.board.ledger.members[author].name, self.board.round.number
+            log.warning("round %d: cannot hold the update of %r: %s", number, name, error)
         return author in self._masked
