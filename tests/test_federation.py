@@ -178,6 +178,29 @@ def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, 
     assert (late.history[0].round, late.rewards > 0) == (3, True)
 
 
+def test_real_nodes_sum_in_secret_though_one_is_killed_meanwhile(tmp_path, chain, kubo):
+    task = write_task(tmp_path / "task", TINY_TASK, "rounds = 2\nsecure_aggregation = true")
+    owner, federation = create(tmp_path, chain, task)
+    with Consortium(tmp_path, chain) as members:
+        for name in NAMES:
+            members.enrol(federation, owner, name, Key.generate())
+            members.options[name] = (
+                "--ipfs",
+                kubo.url,
+                *["--listen", "127.0.0.1:0"] * (name < "c"),
+            )
+            members.start(name)
+        eventually(lambda: '"phase": "score"' in members.log("d"))
+        members.kill("d")
+        members.start("d")
+        members.finish(200)
+    assert members.log("d").count("round 1: trained") == 1
+    assert [(one.attempt, one.accepted) for one in federation.rounds()] == [(1, 4), (2, 4)]
+    kubo("repo", "gc")
+    report = Federation.open(tmp_path / "owner", ipfs=kubo.url).audit()
+    assert (report.result, report.checked["aggregates"]) == ("verified", 2)
+
+
 def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain):
     task = write_task(tmp_path / "task", TINY_TASK, "rounds = 1\nmin_members = 2")
     owner, first = create(tmp_path / "first", chain, task)
