@@ -26,7 +26,8 @@ class Median(NamedTuple):
     shared: int
     holdout: int
     spread: int
-    """How far the validators' hold-out scores typically lie from `shared`."""
+    """How far the validators' hold-out scores typically lie from `shared`; twice that if the
+    task has no shared set."""
 
 
 class Refusal(IntEnum):
@@ -69,7 +70,10 @@ def _finding(marks: Sequence[Mark], validators: int) -> Finding:
     scores = [mark for mark in marks if isinstance(mark, Score)]
     if 2 * len(scores) > validators:
         shared, holdout = map(middle, zip(*scores, strict=True))
-        return Median(shared, holdout, middle([abs(one.holdout - shared) for one in scores]))
+        spread = middle([abs(one.holdout - shared) for one in scores])
+        # With no shared set, the median is itself made of hold-outs, and has their noise too.
+        has_shared = 2 * sum(one.shared == one.holdout for one in scores) <= len(scores)
+        return Median(shared, holdout, spread if has_shared else min(2 * spread, 2 * FULL))
     refusals = sorted(mark for mark in marks if isinstance(mark, Refusal))
     return mode(refusals) if 2 * len(refusals) > validators else None
 

@@ -89,6 +89,23 @@ def test_chance_differences_do_not_move_pay_but_lasting_ones_do_even_if_hold_out
     assert 1.1 * pay[0] < pay[1] < pay[2] / 1.1
 
 
+def test_small_hold_outs_alone_do_not_drive_out_an_honest_site_but_a_sign_flipper():
+    """The fourth site's scores are those of examples/hospitals, on hold-outs of 9 to 20 rows."""
+
+    def found(scores):
+        others = ((3044, 1447, 4641, 3044), (381, -556, 1318, 381), (3071, 2158, 3984, 3071))
+        sheets = [[Score(one, one) for one in row] for row in zip(*others, scores, strict=True)]
+        return findings_of(sheets, 4, 4)
+
+    honest = [
+        (-10841, -5132, -5765, 2075),
+        (2203, -4052, -5835, -10324),
+        (-3243, -6896, 82, -8875),
+    ]
+    assert played([found(scores) for scores in honest * 5], 4)[1][3].reputation >= NEUTRAL
+    assert played([found((-11815, -17326, -17334, 12815))], 4)[1][3].reputation == 0
+
+
 def test_a_good_record_does_not_pay_for_updates_with_no_effect_or_shield_harm():
     early, honest = [[Median(12_000, 12_000, 600)] * 3] * 5, [Median(600, 600, 900)] * 2
     assert played([*early, [*honest, Median(10, 10, 20)]], 3)[1][2].reward < 0.05 * 10**6
