@@ -5,6 +5,7 @@ from statistics import mean
 
 import click
 
+from devnet.misbehave import NEED_OPEN_UPDATES, NEED_SECURE_AGGREGATION
 from runs import Bench, Run, accuracy, judged, pay, row
 
 ALONE = "free-ride"
@@ -14,7 +15,7 @@ USELESS = (
     *("free-ride", "sign-flip", "label-flip", "noise"),
     *("alie", "ipm", "replay", "replay:0.5", "copy"),
 )
-GREEDY = ("on-off", "coast", "overfit", "withhold", "lie", "lie:0", "lazy")
+GREEDY = ("on-off", "coast", "overfit", "withhold", "lie", "lie:0", "lazy", "exceed", "befriend")
 OTHERS = ("backdoor", "scale", "label-noise", "no-reveal", "false-attest", "appeal")
 COMPARED = [
     *((name, hostile) for name in ("sign-flip", "alie", "backdoor") for hostile in (4, 8)),
@@ -38,10 +39,14 @@ def pay_cells(name, hostile, reports, honest, bounds):
     )
 
 
+def possible(bench, names):
+    ruled_out = NEED_OPEN_UPDATES if bench.secure else NEED_SECURE_AGGREGATION
+    return [name for name in names if name.partition(":")[0] not in ruled_out]
+
+
 def strategies(bench, seeds, hostile, chosen):
-    names = [
-        one for one in (*USELESS, *GREEDY, *OTHERS) if one in (chosen or [one]) or one == ALONE
-    ]
+    names = possible(bench, (*USELESS, *GREEDY, *OTHERS))
+    names = [one for one in names if one in (chosen or [one]) or one == ALONE]
     runs = {name: [Run(seed, f"{name}={hostile}") for seed in seeds] for name in names}
     honest = bench.reports([*map(Run, seeds), *(run for own in runs.values() for run in own)])
     honest, alone = honest[: len(seeds)], bench.reports(runs[ALONE])
@@ -74,14 +79,15 @@ def strategies(bench, seeds, hostile, chosen):
         )
 
 
-def small_federations(bench, seeds):
+def small_federations(bench, seeds, chosen):
     """One cheat is held to the bounds on pay for 4 of 20. Alone, `alie` has no deviation to
     subtract, and so submits an honest update."""
     titles = [
         f"{title}, of {n}" for n in (3, 4) for title in ("Share of pay", "Against honest pay")
     ]
     row("One cheat", *titles, heading=True)
-    for name in (name for name in (*USELESS, *GREEDY) if name != "alie"):
+    names = possible(bench, chosen or (*USELESS, *GREEDY))
+    for name in (name for name in names if name not in ("alie", "befriend")):
         cells = []
         for peers in (3, 4):
             runs = [Run(seed, name, "iid", task="digits", peers=peers, rounds=10) for seed in seeds]
@@ -121,15 +127,16 @@ def servers(bench, seed):
     "parts", type=click.Choice(PARTS := ("eight", "four", "small", "servers")), nargs=-1
 )
 @click.option("--seed", "seeds", type=int, multiple=True, default=(401, 402, 403))
-@click.option("--strategy", "chosen", multiple=True, help="Only these, in the first two parts.")
+@click.option("--strategy", "chosen", multiple=True, help="Only these, in the first three parts.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
-def main(parts, seeds, chosen, folder):
-    bench = Bench(folder)
+@click.option("--secure", is_flag=True, help="With secure aggregation.")
+def main(parts, seeds, chosen, folder, secure):
+    bench = Bench(folder, secure)
     for part in parts or PARTS:
         if part == "small":
-            small_federations(bench, seeds)
+            small_federations(bench, seeds, chosen)
         elif part == "servers":
-            servers(bench, seeds[0])
+            servers(Bench(folder), seeds[0])
         else:
             strategies(bench, seeds, 8 if part == "eight" else 4, chosen)
 

@@ -29,14 +29,15 @@ class Run(NamedTuple):
 
 
 class Bench:
-    def __init__(self, folder):
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder, secure=False):
+        self.folder, self.secure = folder / ("secure" if secure else "open"), secure
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def report(self, run):
         path = self.folder / f"{run.seed}{run.name}.json"
         if not path.exists():
-            options = run._asdict() | {"settings": dict(run.settings), "workers": 1}
+            settings = dict(run.settings) | {"secure_aggregation": self.secure}
+            options = run._asdict() | {"settings": settings, "workers": 1}
             data = [UNPACKED] if run.task == FASHION and UNPACKED.exists() else []
             with tempfile.TemporaryDirectory() as scratch:
                 report = fedledger.run_devnet(**options, data=data, dir=scratch)

@@ -125,11 +125,13 @@ def federate(task, sites, test, seed, settings):
 @click.option("--seed", default=1)
 @click.option("--tuned-on", is_flag=True, help="The tables on which the defaults were chosen.")
 @click.option("--preset", help="Run under this preset.")
-@click.option("--secure", is_flag=True, help="Run with secure aggregation.")
+@click.option("--open", "is_open", is_flag=True, help="Run without secure aggregation.")
 @click.option("--site", "chosen", type=int, multiple=True, help="Make the task only from this one.")
-def main(seed, tuned_on, preset, secure, chosen):
+def main(seed, tuned_on, preset, is_open, chosen):
     torch.set_num_threads(1)
-    settings = ({"preset": preset} if preset else {}) | {"secure_aggregation": secure}
+    settings = ({"preset": preset} if preset else {}) | (
+        {"secure_aggregation": False} if is_open else {}
+    )
     print("| Table | Task from | Federated | Pooled | Mean risk over true | Rejected | Paid |")
     print("|---|---|---|---|---|---|---|")
     for source in TUNED_ON if tuned_on else UNSEEN:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devnet.misbehave import Behaviour, assign
+from devnet.misbehave import NEED_OPEN_UPDATES, Behaviour, assign
 from devnet.partition import Partition
 from node.config.choices import split
 from node.config.settings import Settings, load_settings
@@ -57,7 +57,8 @@ class Options:
         if not 0 <= self.availability <= 1:
             raise ConfigError("--availability is the lowest share of rounds attended: 0 to 1")
         everyone = {"min_members": sum(one.name != "late" for one in self.behaviours)}
-        settings = load_settings(find_task(self.task), {**self.overrides, **everyone})
+        secure = all(one.name not in NEED_OPEN_UPDATES for one in self.behaviours)
+        settings = load_settings(find_task(self.task), {**self.overrides, **everyone}, secure)
         if self.ray and {split(method)[0] for method in settings.methods} & PERSONAL_METHODS:
             raise ConfigError("personal models would be lost with Ray's workers; drop --ray")
         return settings

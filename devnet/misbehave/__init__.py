@@ -6,12 +6,16 @@ from typing import NamedTuple
 from node.config.choices import is_own, split
 from node.errors import ConfigError
 
+NEED_OPEN_UPDATES = ("copy", "withhold", "lie", "lazy", "false-attest")
+NEED_SECURE_AGGREGATION = (
+    *("alter-sum", "alter-score", "false-probe", "withhold-part", "befriend"),
+    *("exceed", "overflow", "bad-shares", "dispute"),
+)
 CHEATS = (
     *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
     *("alie", "ipm", "replay", "copy", "on-off", "coast", "overfit", "inflate"),
     *("withhold", "lie", "lazy", "no-reveal", "false-attest", "appeal", "crash", "late"),
-    *("alter-sum", "alter-score", "false-probe", "withhold-part"),
-    *("exceed", "overflow", "bad-shares", "dispute"),
+    *NEED_SECURE_AGGREGATION,
 )
 """`sign-flip` is the class `SignFlip` in the module `sign_flip`."""
 

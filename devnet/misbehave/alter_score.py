@@ -9,12 +9,12 @@ THEFT = 2**44
 
 class _Holder(Holder):
     def own_opening(self) -> Opening:
-        opening = super().own_opening()
+        opening, score = super().own_opening(), len(self.terms.sections) * self.opening.is_scored
         *_, victim, friend = sorted(opening.rows, key=lambda author: author == self.me)
-        opening.rows[victim].products[-1] += THEFT
-        opening.rows[friend].products[-1] -= THEFT
+        opening.rows[victim].products[score] += THEFT
+        opening.rows[friend].products[score] -= THEFT
         return opening
 
 
 class AlterScore(Cheat):
-    holder_type, needs_secure = _Holder, True
+    holder_type = _Holder

@@ -21,7 +21,7 @@ class _Holder(Holder):
 
 
 class AlterSum(Cheat):
-    holder_type, needs_secure = _Holder, True
+    holder_type = _Holder
 
     async def conclude(self, round_: Round) -> Outcome | None:
         """It does not admit it."""

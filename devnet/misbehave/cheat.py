@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from devnet.misbehave import Behaviour
+from devnet.misbehave import NEED_OPEN_UPDATES, NEED_SECURE_AGGREGATION, Behaviour
 from devnet.news import News
 from node.chain.indexer import Indexer
 from node.chain.records import Round
@@ -40,8 +40,6 @@ class Cheat(RoundHandler):
     max_strength: ClassVar[float] = 1e6
     pools_updates: ClassVar[bool] = False
     """Then the whole coalition runs in one process."""
-    needs_secure: ClassVar[bool | None] = None
-    """The value of `secure_aggregation` that it needs, if only one will do."""
 
     def __init__(
         self, key: Key, indexer: Indexer, resources: Resources, coalition: Coalition
@@ -105,8 +103,8 @@ class Cheat(RoundHandler):
 def cheat_type(behaviour: Behaviour, is_secure: bool) -> type[Cheat] | None:
     """None for an honest peer."""
     kind: type[Cheat] | None = pkgutil.resolve_name(behaviour.path) if behaviour.path else None
-    if kind and kind.needs_secure not in (None, is_secure):
-        needed = str(kind.needs_secure).lower()
+    if behaviour.name in (NEED_OPEN_UPDATES if is_secure else NEED_SECURE_AGGREGATION):
+        needed = str(not is_secure).lower()
         raise ConfigError(f"--misbehave {behaviour.name} needs secure_aggregation = {needed}")
     if behaviour.strength is not None:
         if kind is None or kind.default_strength is None:

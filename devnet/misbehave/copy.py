@@ -9,7 +9,6 @@ MAX_AGE = 5
 
 
 class Copy(Cheat):
-    needs_secure = False
     default_strength = 0
     _loot: Update | None = None
 

@@ -12,4 +12,4 @@ class _Dealer(Dealer):
 
 
 class Dispute(Cheat):
-    dealer_type, needs_secure = _Dealer, True
+    dealer_type = _Dealer

@@ -10,7 +10,6 @@ from node.secure.sections import Section
 
 class Exceed(Cheat):
     default_strength = 1.3
-    needs_secure = True
 
     async def train(self, round_: Round) -> Submission:
         strength = self.strength

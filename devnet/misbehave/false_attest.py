@@ -9,8 +9,6 @@ from node.learning.model.codec import State, Update
 
 
 class FalseAttest(Cheat):
-    needs_secure = False
-
     def make_state(self, round_: Round, base: State, updates: Mapping[int, Update]) -> State:
         honest, before = super().make_state(round_, base, updates), base.model.tensors
         tensors = dict(honest.model.tensors)

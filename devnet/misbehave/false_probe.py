@@ -14,4 +14,4 @@ class _Holder(Holder):
 
 
 class FalseProbe(Cheat):
-    holder_type, needs_secure = _Holder, True
+    holder_type = _Holder

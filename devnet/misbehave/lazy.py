@@ -9,8 +9,6 @@ from node.learning.model.codec import State, Update
 
 
 class Lazy(Cheat):
-    needs_secure = False
-
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
     ) -> dict[int, Mark]:

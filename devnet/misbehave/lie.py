@@ -12,7 +12,6 @@ from node.learning.model.codec import State, Update
 
 
 class Lie(Cheat):
-    needs_secure = False
     default_strength = max_strength = 1
 
     def make_marks(

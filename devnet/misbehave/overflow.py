@@ -11,4 +11,4 @@ class _Dealer(Dealer):
 
 
 class Overflow(Cheat):
-    dealer_type, needs_secure = _Dealer, True
+    dealer_type = _Dealer

@@ -19,7 +19,6 @@ class _Stingy(Overlay):
 
 
 class Withhold(Cheat):
-    needs_secure = False
     overlay_type = _Stingy
     overlay: _Stingy
 

@@ -16,7 +16,6 @@ class _WithheldError(Exception):
 
 class WithholdPart(Cheat):
     default_strength, max_strength = Step.REVEAL, Step.CLOSE
-    needs_secure = True
 
     async def score(self, round_: Round) -> None:
         last = self.strength

@@ -44,8 +44,6 @@ async def check_record(
 ) -> Charter | None:
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
-    if ledger.is_secure:
-        note_incidents(ledger, report)
     report.findings.sort(key=lambda finding: finding.round is None)
     try:
         blobs = BlobStore(store.get(ledger.charter), options.key, store)
@@ -70,6 +68,8 @@ async def check_record(
     scores = _score_audit(ledger, blobs.charter, options, report)
     with scores.running() if scores else nullcontext():
         await BlobAudit(ledger, blobs, task, report, scores).run()
+    if ledger.is_secure:
+        note_incidents(ledger, report)
     if options.key is None:
         report.not_proved.append("that each model is its round's aggregate: that needs the key")
     return blobs.charter

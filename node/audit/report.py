@@ -53,6 +53,8 @@ class Report(BaseModel):
     """The validators whose shared-set scores were wrong."""
     incidents: list[str] = []
     """Who spoiled a secure sum, and what that may have exposed. They do not change the result."""
+    patterns_removed_in: list[int] = []
+    """The secure rounds in which the `foreign` screen took something out of the sum."""
     findings: list[Finding] = []
     model: Provenance | None = None
     not_proved: list[str] = [

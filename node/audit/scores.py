@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -18,11 +19,11 @@ from node.learning.data.samples import LocalData, load_shared
 from node.learning.model.codec import State, Update
 from node.learning.model.threads import fitting_threads
 from node.learning.training.learner import Learner
-from node.learning.valuation.gradient import shared_gradient
 from node.learning.valuation.validation import Scoring, judge
 from node.legacy import settlement
+from node.round.inspection import inspect
 from node.secure.messages import SumFailedError
-from node.secure.tally import Gradient
+from node.secure.screens import Inspect
 from node.storage.charter import Charter
 
 
@@ -89,14 +90,14 @@ class ScoreAudit:
         self,
         round_: Round,
         base: State,
-        follow: Callable[[Gradient | None], Awaitable[State | None]],
+        follow: Callable[[Inspect | None], Awaitable[State | None]],
     ) -> State | None:
         """In a secure round, every validator has vouched for the one gradient."""
         try:
-            state = await follow(shared_gradient(self._learner, base.model, round_.number))
+            state = await follow(partial(inspect, self._learner, base, round_.number))
         except SumFailedError:
             attesters = self._ledger.addresses(sorted(round_.attestations))
-            fault = "it approved another gradient than the shared set gives"
+            fault = "it approved other probes than the shared set gives"
             self._wrong += [(round_, address, fault) for address in attesters]
             return await follow(None)
         self._right += state is not None

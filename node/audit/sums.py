@@ -10,7 +10,8 @@ from node.chain.records import Round
 from node.learning.model.codec import State
 from node.round.outcome import state_after_sum
 from node.secure.messages import Cause, SumFailedError
-from node.secure.tally import Gradient, Tally
+from node.secure.screens import Inspect
+from node.secure.tally import Tally
 from node.secure.terms import terms_of
 from node.secure.transcript import Transcript
 from node.storage.blob_store import BlobStore
@@ -31,20 +32,20 @@ async def check_sum(
     base: State,
     evidence: Sequence[Cid],
     report: Report,
-    gradient: Gradient | None,
+    inspect: Inspect | None,
 ) -> State | None:
     """Follows a settled round's statements as its validators did. Returns the state that they
-    lead to, if that is the round's. Raises if the probes do not fit `gradient`."""
+    lead to, if that is the round's. Raises if the probes are not those that `inspect` gives."""
     terms = terms_of(ledger, round_, blobs.schema, base.model.ceiling)
     transcript = Transcript(ledger, round_, terms, blobs)
     with suppress(MalformedError):  # With no statements, the first step fails.
         for record in evidence[:1]:
             await transcript.read_record(record.digest)
-    tally = Tally(transcript, base.model, gradient, _at_once)
+    tally = Tally(transcript, base.model, inspect, _at_once)
     try:
-        update, proof = await tally.run()
+        update, proof, patterns = await tally.run()
     except SumFailedError as failure:
-        if failure.cause is Cause.FALSE_PROBE and gradient:
+        if failure.cause is Cause.FALSE_PROBE and inspect:
             raise
         who = "" if failure.holder is None else f"{ledger.members[failure.holder].address} "
         report.add("discrepancy", f"it settled although {who}{failure}", round_.number)
@@ -60,6 +61,7 @@ async def check_sum(
         report.add("discrepancy", message, round_.number, round_.model and round_.model.cid)
         return None
     report.checked["aggregates"] += 1
+    report.patterns_removed_in += [round_.number] * bool(patterns)
     return state
 
 
@@ -79,6 +81,12 @@ def note_incidents(ledger: Ledger, report: Report) -> None:
                 f"round {round_.number} was trained more than once. If a sum was revealed before, "
                 "its validators can estimate the update of a member who was in only one of the sums"
             )
+    # Honest data lose a pattern now and then.
+    if 2 * (count := len(report.patterns_removed_in)) > max(len(ledger.settled), 5):
+        lines.append(
+            f"in {count} of {len(ledger.settled)} rounds the sum answered to inputs that the "
+            "shared set does not show, as a backdoor does; that part was left out of the model"
+        )
     report.incidents = list(dict.fromkeys(lines))
 
 

@@ -62,7 +62,7 @@ NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
     "fedrep": _UNSCORED,
     "fedbn": _UNSCORED,
     "secure_aggregation": (
-        {"screens": (), "aggregator": "mean", "contribution": "path-integral", "clip": True}
+        {"aggregator": "mean", "contribution": "path-integral", "clip": True}
         | {"compression": "int16"},
         "validators get only the sum of the clipped updates",
     ),
@@ -102,6 +102,7 @@ class Settings(BaseModel):
     max_grad_norm: float = Field(1.0, gt=0)
 
     secure_aggregation: bool = False
+    """As charters before version 4 mean it. `load_settings` turns it on wherever it can be."""
     aggregator: Annotated[str, AfterValidator(AGGREGATORS.check)] = "mean"
     server_optimizer: Annotated[str, AfterValidator(SERVER_OPTIMIZERS.check)] = "nesterov"
     contribution: Annotated[str, AfterValidator(CONTRIBUTION_METRICS.check)] = "path-integral"
@@ -141,6 +142,18 @@ class Settings(BaseModel):
             for key, value in NEEDS[choice][0].items()
         ]
 
+    @property
+    def has_too_few_trainers(self) -> bool:
+        """For a sum to hide each one's update."""
+        return 0 < self.trainers < min(3, self.min_members)
+
+    @property
+    def open_because(self) -> str | None:
+        """The first setting that rules secure aggregation out."""
+        needed = NEEDS["secure_aggregation"][0]
+        others = (key for key, value in needed.items() if getattr(self, key) != value)
+        return next(others, "trainers" if self.has_too_few_trainers else None)
+
     def rate_in(self, round: int) -> float:
         progress = min((round - 1) / max(self.rounds - 1, 1), 1)
         return self.learning_rate * (1 - self.learning_rate_decay * progress)
@@ -169,7 +182,7 @@ class Settings(BaseModel):
             raise ValueError(
                 f"epsilon rules out {chosen}, for which members publish their loss and speed"
             )
-        if self.secure_aggregation and 0 < self.trainers < min(3, self.min_members):
+        if self.secure_aggregation and self.has_too_few_trainers:
             raise ValueError("secure_aggregation needs at least 3 trainers to hide each update")
         if not self.round_reward < self.penalty <= self.stake:
             raise ValueError(
@@ -195,14 +208,15 @@ def shares_of(counts: Sequence[int]) -> tuple[float, ...]:
     return tuple(float(f"{(count + 1) / total:.2g}") for count in counts)
 
 
-def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
+def load_settings(folder: Path, overrides: Mapping[str, object], secure: bool = True) -> Settings:
+    """`secure` is the default of `secure_aggregation`."""
     path = folder / FILE_NAME
     try:
         stored = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
     except (ValueError, OSError) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None
     try:
-        return _with_needs(_expanded(stored) | _expanded(overrides))
+        return _with_needs(_expanded(stored) | _expanded(overrides), secure)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = problem["msg"].removeprefix("Value error, ")
@@ -217,15 +231,19 @@ def load_settings(folder: Path, overrides: Mapping[str, object]) -> Settings:
         raise ConfigError(f"setting {key} = {problem['input']}{place}: {cause}") from None
 
 
-def _with_needs(given: dict[str, object]) -> Settings:
+def _with_needs(given: dict[str, object], secure: bool) -> Settings:
     asked = Settings.model_validate(given)
+    implied: dict[str, object] = {}
     for choice, key, value, reason in asked.needs:
-        if key in given and getattr(asked, key) != value:
+        if (key in given and getattr(asked, key) != value) or implied.get(key, value) != value:
             wanted = json.dumps(value)
             raise ConfigError(f"{choice} needs {key} = {wanted}, because {reason}")
-    implied = {key: value for _, key, value, _ in asked.needs}
+        implied[key] = value
     floor = {"participation_floor": PAID_FLOOR} if asked.selects_by_declarations else {}
-    return Settings.model_validate(floor | given | implied)
+    chosen = Settings.model_validate(floor | given | implied)
+    if "secure_aggregation" in given:
+        return chosen
+    return chosen.model_copy(update={"secure_aggregation": secure and not chosen.open_because})
 
 
 def _expanded(given: Mapping[str, object]) -> dict[str, object]:

@@ -18,7 +18,6 @@ from node.secure.sharing import (
     public_key,
     signed_sums,
 )
-from node.secure.terms import RADIUS_UNITS
 from node.secure.transcript import NOTHING, hash_of
 from node.system.concurrency import Compute
 
@@ -68,7 +67,7 @@ class Dealer:
         """Clips and weights. Were the validators to weight integers, the sum's remainders would
         show who moved a coordinate."""
         longest = max(self.terms.radii[section], norm_of(values))
-        return self.terms.shares[self.board.me] * RADIUS_UNITS / longest
+        return self.terms.unit(self.board.me) / longest
 
     def masked(self) -> Vector:
         sections = []
@@ -89,8 +88,8 @@ class Dealer:
         rows = {h: row for h, one in openings.items() if (row := one.rows.get(self.board.me))}
         if any(one != common for one in others) or len(rows) < len(openings):
             return None
-        levels = await read_levels(self.board, common.probes, common.is_scored)
-        probes = probes_of(self.terms, levels, common)
+        levels = await read_levels(self.board, common.probes, common.is_scored, common.is_screened)
+        probes = probes_of(self.board, levels, common)
         shares = [Share([self.seeds[h]], [masked] * row.has_masked) for h, row in rows.items()]
         products = await self._compute(lambda: inner_products(shares, probes))
         pairs = zip(rows.items(), products, strict=True)

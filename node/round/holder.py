@@ -12,8 +12,9 @@ from node.learning.model.codec import Model
 from node.round.board import Board
 from node.secure.messages import Commitment, Opening, Proposal, Row, Statement, Step
 from node.secure.probes import chunks_of
+from node.secure.screens import Inspect, main_directions
 from node.secure.sharing import Share, Vector, agreed_seed, inner_products, signed_sums
-from node.secure.tally import UNUSABLE, Gradient, Tally
+from node.secure.tally import UNUSABLE, Tally
 from node.secure.terms import sum_name
 from node.secure.transcript import NOTHING, hash_of
 from node.storage.journal import Journal
@@ -29,9 +30,9 @@ def share_secret(key: Key, federation: str) -> bytes:
 
 class Holder(Tally):
     def __init__(
-        self, board: Board, base: Model, gradient: Gradient, compute: Compute, journal: Journal
+        self, board: Board, base: Model, inspect: Inspect, compute: Compute, journal: Journal
     ) -> None:
-        super().__init__(board, base, gradient, compute)
+        super().__init__(board, base, inspect, compute)
         self.board, self.me, self._journal = board, board.me, journal
         self._masked: dict[int, Vector] = {}
         self._part_key = self._salt = NOTHING
@@ -79,7 +80,11 @@ class Holder(Tally):
         return Share((), [*self.shares().values()])
 
     def proposal(self) -> Proposal:
-        return Proposal(self.board.write("probes", self.me, chunks_of(self.directions)), self.slope)
+        _, remainders, layer, patterns = self.inspection
+        screening = [] if remainders is None else [*main_directions(remainders)]
+        digest = self.board.write("probes", self.me, chunks_of([*self.directions, *screening]))
+        found = patterns[0].tolist() if patterns else []
+        return Proposal(digest, self.slope, bool(screening), layer, found)
 
     def own_opening(self) -> Opening:
         products = inner_products([*self.shares().values()], self.probes)

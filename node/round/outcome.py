@@ -10,6 +10,7 @@ from node.learning.aggregation.aggregate import aggregate, take_step
 from node.learning.aggregation.weighted_sum import WeightedSum, clip_factor
 from node.learning.model.codec import State, Update, difference
 from node.learning.model.memory import remember
+from node.learning.model.sketch import WIDE
 from node.learning.tasks.loader import Task
 from node.secure.sections import Section
 from node.secure.terms import Terms
@@ -37,7 +38,12 @@ def state_after_sum(
 ) -> State:
     radius, rule = terms.radii[Section.CHANGE], charter.rule(round_.number)
     step = WeightedSum([mean], [clip_factor(mean, radius)])
-    return take_step(charter.model, base, step, radius, mean.buffers, rule)
+    schema, settings = charter.model, charter.settings
+    state = take_step(schema, base, step, radius, mean.buffers, rule)
+    if "stale" not in settings.screens:
+        return state
+    seen = [mean, difference(schema, base.model.tensors, state.model.tensors)]
+    return state._replace(memory=remember(schema, base.memory, seen, settings.memory, WIDE))
 
 
 def outcome_of(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -11,10 +12,11 @@ from node.chain.messages import Outcome
 from node.chain.records import ModelRecord, Round, Selection
 from node.learning.model.codec import Model, decode_update
 from node.learning.training.learner import Learner
-from node.learning.valuation.gradient import holdout_gradient, shared_gradient
+from node.learning.valuation.gradient import holdout_gradient
 from node.round.board import Board, Means
 from node.round.dealer import Dealer
 from node.round.holder import Holder
+from node.round.inspection import inspect
 from node.round.outcome import outcome_of, state_after_sum
 from node.secure.messages import SumFailedError
 from node.secure.sections import Summand
@@ -66,10 +68,10 @@ class SecureRound:
         """Saves this validator's sheet, and the model or the failure that it will attest."""
         blobs, fetcher = self.means.blobs, self.means.fetcher
         base, board = await fetcher.state(round_.base), await self._board_for(round_)
-        gradient = shared_gradient(learner, base.model, round_.number)
-        tally = holder_type(board, base.model, gradient, self._compute, self._journal)
+        on_shared_set = partial(inspect, learner, base, round_.number)
+        tally = holder_type(board, base.model, on_shared_set, self._compute, self._journal)
         try:
-            update, evidence = await tally.run()
+            update, evidence, _ = await tally.run()
         except SumFailedError as failure:
             members = board.ledger.members
             name = "" if failure.holder is None else f"{members[failure.holder].name!r} "

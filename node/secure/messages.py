@@ -73,6 +73,11 @@ class Proposal(_Body, frozen=True):
     probes: Bytes32
     slope: float
     """The gradient's norm, which the probe does not keep."""
+    is_screened: bool = False
+    """Whether the blob also has the screens' directions."""
+    layer: str = ""
+    patterns: list[list[float]] = []
+    """To take out of that layer's change."""
 
 
 class Row(_Body, frozen=True):
@@ -85,6 +90,7 @@ class Opening(_Body, frozen=True):
     dither_seed: Bytes32
     is_scored: bool
     """A sum that is too long is not scored."""
+    is_screened: bool
     rows: dict[int, Row]
 
     def without_rows(self) -> Opening:

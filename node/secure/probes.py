@@ -1,19 +1,33 @@
 """The public vectors against which each update is opened: one number for each."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from node.learning.model.schema import Array
-from node.secure.messages import Opening
+from node.learning.model.schema import Array, Schema
+from node.learning.model.sketch import WIDE, signs_of
+from node.secure.messages import Opening, Proposal
+from node.secure.screens import (
+    GRADIENTS,
+    MAX_PATTERNS,
+    RANDOM,
+    Inspection,
+    are_main_directions,
+    are_same_patterns,
+)
 from node.secure.sections import Section, norm_of
-from node.secure.sharing import Probe, Vector, pieces_in
+from node.secure.sharing import DITHER, Probe, Vector, pieces_in
 from node.secure.terms import Terms
 from node.secure.transcript import Transcript, hash_of
 
 PROBE_UNITS = 2.0**24
 """The norm of every probe."""
+SCREENING_LEVEL = 2.0**14
+"""The root mean square of a screening probe's entries."""
+NOISE_LEVELS = (SCREENING_LEVEL,) * GRADIENTS + (DITHER / math.sqrt(3),) * RANDOM
+"""What each of those gives for noise of length 1."""
 LEVEL = np.dtype("<i4")
 TOLERANCE = 0.02
 """By which a proposed gradient may differ from a validator's own, as machines round differently."""
@@ -28,8 +42,19 @@ class _Shifted:
         return self.vector[piece.start + self.by : piece.stop + self.by]
 
 
+@dataclass(frozen=True)
+class _Unsketched:
+    """Its inner product with an update is that of `row` with the update's sketch."""
+
+    row: Array
+    signs: Array
+
+    def __getitem__(self, piece: slice) -> Array:
+        return np.asarray(self.row[: piece.stop - piece.start] * self.signs[piece])
+
+
 def chunks_of(directions: Sequence[Array]) -> Iterator[memoryview]:
-    """Each section of the sum, and then the gradient, scaled to the probes' norm."""
+    """Each scaled to the probes' norm: the sum's sections, the gradient, and the screens' rows."""
     return (levels.view(np.uint8).data for one in directions for levels in _levels(one))
 
 
@@ -45,17 +70,55 @@ def fit(levels: Vector, directions: Sequence[Array]) -> bool:
     return True
 
 
-async def read_levels(transcript: Transcript, digest: bytes, is_scored: bool) -> Vector:
+def is_well_formed(proposal: Proposal, schema: Schema, is_scored: bool) -> bool:
+    outputs = {spec.name: spec.shape[0] for spec in schema.parameters if len(spec.shape) == 2}
+    return (
+        math.isfinite(proposal.slope)
+        and (is_scored or not proposal.is_screened)
+        and len(proposal.patterns) <= MAX_PATTERNS
+        and all(len(row) == outputs.get(proposal.layer) for row in proposal.patterns)
+        and all(abs(value) <= 1.001 for row in proposal.patterns for value in row)
+    )
+
+
+def screens_fit(terms: Terms, proposal: Proposal, levels: Vector, own: Inspection) -> bool:
+    if (proposal.is_screened, proposal.layer) != (own.remainders is not None, own.layer):
+        return False
+    known = own.remainders
+    if known is not None and not are_main_directions(screening_rows(terms, levels), known):
+        return False
+    return any(are_same_patterns(proposal.patterns, one) for one in own.patterns or [np.zeros(0)])
+
+
+async def read_levels(
+    transcript: Transcript, digest: bytes, is_scored: bool, is_screened: bool
+) -> Vector:
     terms = transcript.terms
-    size = terms.size + terms.sections[Section.CHANGE].stop * is_scored
+    changes = terms.sections[Section.CHANGE].stop
+    size = terms.size + changes * is_scored + GRADIENTS * min(changes, WIDE) * is_screened
     return await transcript.read_vector("probes", next(iter(terms.holders)), digest, LEVEL, size)
 
 
-def probes_of(terms: Terms, levels: Vector, opening: Opening) -> list[Probe]:
-    """One for each section, which checks its norm, and then the one that gives the score."""
-    places = [(section, levels) for section in terms.sections.values()]
+def screening_rows(terms: Terms, levels: Vector) -> Array:
+    """The screens' directions among sketches, each of length 1."""
+    changes = terms.sections[Section.CHANGE].stop
+    start = terms.size + changes
+    rows = levels[start : start + GRADIENTS * min(changes, WIDE)]
+    return rows.reshape(GRADIENTS, -1) / PROBE_UNITS
+
+
+def probes_of(transcript: Transcript, levels: Vector, opening: Opening) -> list[Probe]:
+    """One for each section, which checks its norm, then the score's, and then the screens'."""
+    terms = transcript.terms
+    change, places = terms.sections[Section.CHANGE], [(s, levels) for s in terms.sections.values()]
     if opening.is_scored:
-        places.append((terms.sections[Section.CHANGE], _Shifted(levels, terms.size)))
+        places.append((change, _Shifted(levels, terms.size)))
+    if opening.is_screened:
+        signs, rows = signs_of(transcript.blobs.schema), screening_rows(terms, levels)
+        rows = np.rint(rows * (SCREENING_LEVEL * math.sqrt(rows.shape[1]))).astype(LEVEL)
+        # The dither alone makes a random direction.
+        rows = np.pad(rows, ((0, RANDOM), (0, 0)))
+        places += [(change, _Unsketched(row, signs)) for row in rows]
     return [Probe(*place, hash_of(opening.dither_seed, n)) for n, place in enumerate(places)]
 
 

@@ -83,12 +83,12 @@ def norm_of(values: Array) -> float:
 
 def update_of(schema: Schema, base: Tensors, means: Mapping[Section, Array]) -> Update:
     """The authors' mean, as if one member had submitted it. Integer buffers stay the base's."""
-    changes = _split(schema.parameters, means[Section.CHANGE])
+    changes = split(schema.parameters, means[Section.CHANGE])
     update = quantise(schema, lambda spec: changes[spec.name].copy())
     buffers = {spec.name: base[spec.name] for spec in schema.buffers}
     if Section.BUFFERS in means:
         specs = _float_buffers(schema)
-        for spec, change in zip(specs, _split(specs, means[Section.BUFFERS]).values(), strict=True):
+        for spec, change in zip(specs, split(specs, means[Section.BUFFERS]).values(), strict=True):
             old, largest = base[spec.name].astype(np.float64), float(spec.limits.max)
             least = old * LEAST_VARIANCE if spec.name.endswith("running_var") else -largest
             new = (old + change.reshape(spec.shape)).clip(least, largest)
@@ -96,7 +96,7 @@ def update_of(schema: Schema, base: Tensors, means: Mapping[Section, Array]) -> 
     return Update(update.scales, update.levels, buffers)
 
 
-def _split(specs: list[TensorSpec], values: Array) -> dict[str, Array]:
+def split(specs: list[TensorSpec], values: Array) -> dict[str, Array]:
     ends = accumulate(spec.size for spec in specs)
     return {s.name: values[end - s.size : end] for s, end in zip(specs, ends, strict=True)}
 

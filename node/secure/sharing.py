@@ -7,7 +7,7 @@ the pieces alike.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from node.learning.model.schema import CHUNK, Array
 
 RING = np.dtype("<u8")
-DITHER = 1 << 10
+DITHER_BITS = 10
+DITHER = 1 << DITHER_BITS
 _ZEROS = memoryview(bytes(RING.itemsize * CHUNK))
 _TEST_KEY = X25519PrivateKey.generate()
 
@@ -37,7 +38,7 @@ class Share:
     def __getitem__(self, piece: slice) -> Array:
         total = np.zeros(piece.stop - piece.start, RING)
         for seed in self.seeds:
-            total += _mask(seed, piece)
+            total += _random(seed, piece, RING)
         for vector in self.vectors:
             total += vector[piece]
         return total
@@ -68,8 +69,8 @@ class Probe:
     dither_seed: bytes
 
     def __getitem__(self, piece: slice) -> Array:
-        dither = (_mask(self.dither_seed, piece) % (2 * DITHER)).astype(np.int64) - DITHER
-        return np.asarray((self.levels[piece] + dither).view(RING))
+        dither = _random(self.dither_seed, piece, np.dtype("<i2")) >> (15 - DITHER_BITS)
+        return np.asarray(np.add(self.levels[piece], dither, dtype=np.int64).view(RING))
 
 
 def inner_products(shares: Sequence[Vector], probes: Sequence[Probe]) -> list[list[int]]:
@@ -116,7 +117,7 @@ def is_usable(public: bytes) -> bool:
     return True
 
 
-def _mask(seed: bytes, piece: slice) -> Array:
+def _random(seed: bytes, piece: slice, dtype: np.dtype[Any]) -> Array:
     cipher = Cipher(algorithms.AES(seed), modes.CTR(piece.start.to_bytes(8) + bytes(8)))
-    size = RING.itemsize * (piece.stop - piece.start)
-    return np.frombuffer(cipher.encryptor().update(_ZEROS[:size]), RING)
+    size = dtype.itemsize * (piece.stop - piece.start)
+    return np.frombuffer(cipher.encryptor().update(_ZEROS[:size]), dtype)

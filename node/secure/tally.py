@@ -5,11 +5,12 @@ Every validator does this as the statements come, and an auditor does it again a
 
 import math
 from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from incentives.scores import FULL, Mark, Refusal
+from incentives.scores import Mark, Refusal
 from node.learning.model.codec import Model, Update
 from node.learning.model.schema import Array
 from node.secure import probes
@@ -24,7 +25,8 @@ from node.secure.messages import (
     Step,
     SumFailedError,
 )
-from node.secure.scoring import with_spread
+from node.secure.scoring import marks_of
+from node.secure.screens import Inspect, Inspection, without_patterns
 from node.secure.sections import Section, norm_of, update_of
 from node.secure.sharing import (
     RING,
@@ -45,13 +47,8 @@ from p2p.errors import BlockMissingError, MalformedError
 
 CLIPPED_UP_TO = 2.0
 """A sum that is longer than this many times its authors' radius fails."""
-SLACK = 1.05
-"""For the dither and the probes' tolerance, in each author's test of length."""
 UNUSABLE = Dealing([], NOTHING)
 """Stands for any that is malformed. Holders list it all the same, as proof."""
-
-type Gradient = Callable[[Update], Array]
-"""The shared set's mean gradient along that step, over the base model's loss there."""
 
 
 class Dealt(NamedTuple):
@@ -64,22 +61,26 @@ class Result(NamedTuple):
     update: Update
     evidence: list[bytes]
     """The digests of the blobs that an auditor needs, besides the record of the statements."""
+    patterns: int
+    """How many foreign ones were taken out of the sum."""
 
 
 class Tally:
     def __init__(
-        self, transcript: Transcript, base: Model, gradient: Gradient | None, compute: Compute
+        self, transcript: Transcript, base: Model, inspect: Inspect | None, compute: Compute
     ) -> None:
-        """Without `gradient`, the shared set's is taken on trust."""
+        """Without `inspect`, what the shared set gives is taken on trust."""
         self.transcript, self.terms = transcript, transcript.terms
-        self._base, self._gradient, self.compute = base, gradient, compute
+        self._base, self._inspect, self.compute = base, inspect, compute
+        self._schema = transcript.blobs.schema
         self.marks: dict[int, Mark] = dict(self.terms.refused)
         """These hold also when the sum fails."""
         self.after = NOTHING
         self.dealt: dict[int, Dealt] = {}
         self.directions: list[Array] = []
         self.slope = 0.0
-        self.opening = Opening(NOTHING, NOTHING, False, {})
+        self.inspection = Inspection(np.zeros(0))
+        self.opening = Opening(NOTHING, NOTHING, False, False, {})
         """What all holders' openings must have in common."""
         self.probes: list[Probe] = []
         self.openings_hash = NOTHING
@@ -92,13 +93,16 @@ class Tally:
         commitments = await self._commitments()
         parts = await self._parts(commitments)
         update = await self.compute(lambda: self._add_up(parts.values()))
-        await self._agree_on_probes(commitments, is_scored=update is not None)
+        proposal = await self._agree_on_probes(commitments, is_scored=update is not None)
         openings = await self._openings(parts)
         confirmed = await self._acknowledgements(openings)
-        self._mark(openings, confirmed)
+        self.marks |= marks_of(self.transcript, [*openings.values()], confirmed, self.slope)
         if update is None:
             raise SumFailedError(Cause.OVERFLOW)
-        return Result(update, self._evidence)
+        if proposal.patterns:
+            foreign = (proposal.layer, np.array(proposal.patterns))
+            update = await self.compute(partial(without_patterns, self._schema, update, *foreign))
+        return Result(update, self._evidence, len(proposal.patterns))
 
     async def speak(self, step: Step) -> None:
         """A holder makes its own statement here."""
@@ -199,36 +203,48 @@ class Tally:
         self.directions = [*means.values()]
         if not fits:
             return None
-        update = update_of(self.transcript.blobs.schema, self._base.tensors, means)
+        update = update_of(self._schema, self._base.tensors, means)
         if Section.GRADIENT in means:
-            gradient = means[Section.GRADIENT]
-        elif self._gradient:
-            gradient = self._gradient(update)
+            self.inspection = Inspection(means[Section.GRADIENT])
+        elif self._inspect:
+            self.inspection = self._inspect(update)
         else:
             return update
-        self.directions.append(gradient)
-        self.slope = norm_of(gradient)
+        self.directions.append(self.inspection.gradient)
+        self.slope = norm_of(self.inspection.gradient)
         return update
 
-    async def _agree_on_probes(self, commitments: dict[int, Commitment], is_scored: bool) -> None:
+    async def _agree_on_probes(
+        self, commitments: dict[int, Commitment], is_scored: bool
+    ) -> Proposal:
         first = next(iter(self.terms.holders))
         proposal: Proposal = (await self._step(Step.PROBE, Proposal, [first]))[first]
         self._evidence.append(proposal.probes)
-        levels = await _owed_by(
-            first, probes.read_levels(self.transcript, proposal.probes, is_scored)
-        )
-        is_known = len(self.directions) > len(self.terms.sections)
-        error = abs(proposal.slope - self.slope) if is_known else 0.0
-        fits = math.isfinite(proposal.slope) and error <= probes.TOLERANCE * self.slope
-        if not (fits and await self.compute(lambda: probes.fit(levels, self.directions))):
+        if not probes.is_well_formed(proposal, self._schema, is_scored):
+            raise SumFailedError(Cause.MALFORMED, first)
+        kinds = (is_scored, proposal.is_screened)
+        levels = await _owed_by(first, probes.read_levels(self.transcript, proposal.probes, *kinds))
+        if not await self.compute(lambda: self._is_own(proposal, levels)):
             raise SumFailedError(Cause.FALSE_PROBE, first)
-        self.slope, self.directions = proposal.slope, []
+        self.slope, self.directions, self.inspection = proposal.slope, [], Inspection(np.zeros(0))
         salts = await self._step(Step.APPROVE, Bytes32)
         for holder, salt in salts.items():
             if hash_of(salt) != commitments[holder].salt_hash:
                 raise SumFailedError(Cause.MALFORMED, holder)
-        self.opening = Opening(proposal.probes, hash_of(*salts.values()), is_scored, {})
-        self.probes = probes.probes_of(self.terms, levels, self.opening)
+        self.opening = Opening(proposal.probes, hash_of(*salts.values()), *kinds, {})
+        self.probes = await self.compute(
+            lambda: probes.probes_of(self.transcript, levels, self.opening)
+        )
+        return proposal
+
+    def _is_own(self, proposal: Proposal, levels: Vector) -> bool:
+        """As far as this party knows what it should be."""
+        if not probes.fit(levels, self.directions):
+            return False
+        if len(self.directions) == len(self.terms.sections):
+            return True
+        is_near = abs(proposal.slope - self.slope) <= probes.TOLERANCE * self.slope
+        return is_near and probes.screens_fit(self.terms, proposal, levels, self.inspection)
 
     async def _openings(self, parts: dict[int, Vector]) -> dict[int, Opening]:
         openings: dict[int, Opening] = await self._step(Step.OPEN, Opening)
@@ -265,24 +281,6 @@ class Tally:
             return False
         true = await self.compute(lambda: inner_products([share], self.probes))
         return signed_sums(true) != signed_sums([row.products])
-
-    def _mark(self, openings: dict[int, Opening], confirmed: dict[int, bool]) -> None:
-        terms, points = self.terms, dict[int, int]()
-        for author in self.dealt:
-            sums = signed_sums(opening.rows[author].products for opening in openings.values())
-            unit = terms.shares[author] * RADIUS_UNITS * probes.PROBE_UNITS
-            if any(abs(along) > SLACK * unit for along in sums[: len(terms.sections)]):
-                self.marks[author] = Refusal.TOO_LONG
-            elif not self.opening.is_scored:
-                continue
-            elif author not in confirmed:
-                self.marks[author] = Refusal.UNCONFIRMED
-            elif not confirmed[author]:
-                self.marks[author] = Refusal.FALSE_DISPUTE
-            else:
-                score = -sums[-1] / unit * terms.radii[Section.CHANGE] * self.slope
-                points[author] = int(max(-1.0, min(score, 1.0)) * FULL)
-        self.marks |= with_spread(self.transcript.ledger, self.transcript.round, points)
 
 
 async def _owed_by(holder: int, reading: Awaitable[Vector]) -> Vector:

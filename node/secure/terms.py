@@ -25,6 +25,8 @@ class Terms:
     """The validators among whom each update is shared, with their public keys."""
     shares: dict[int, float]
     """The authors who may enter the sum, with their shares of the weight."""
+    lengths: dict[int, float]
+    """Of their clipped changes, as declared, over the radius."""
     refused: dict[int, Refusal]
     counted: frozenset[int]
     """The authors who have more than an outsider's weight."""
@@ -36,6 +38,10 @@ class Terms:
     @property
     def size(self) -> int:
         return max((section.stop for section in self.sections.values()), default=0)
+
+    def unit(self, author: int) -> float:
+        """The norm of this author's integers in a section that is as long as the radius."""
+        return self.shares[author] * RADIUS_UNITS
 
     def first_holder(self, author: int) -> int:
         """Who fetches this author's masked vector."""
@@ -77,6 +83,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
     return Terms(
         _holders(round_, ledger.rules["committee"]),
         {author: weight / total for author, weight in weights.items() if author in authors},
+        {a: min(one.change / radii[Section.CHANGE], 1.0) for a, one in declared.items()},
         refused,
         frozenset(counted),
         least,

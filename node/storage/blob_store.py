@@ -12,6 +12,7 @@ from node.learning.model.codec import Model, State, Update
 from node.learning.model.compression import layout_of
 from node.learning.model.memory import most_bytes, recall
 from node.learning.model.schema import Data, Readable, digest
+from node.learning.model.sketch import WIDE, WIDTH
 from node.storage.charter import Charter, key_digest
 from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import MalformedError
@@ -33,6 +34,7 @@ class BlobStore:
         self.store = store
         self._layout = layout_of(self.charter.settings)
         self._sizes = codec.model_sizes(self.schema, bool(self.charter.adaptive))
+        self._width = WIDE if self.charter.settings.secure_aggregation else WIDTH
         self.is_large = self._sizes["momentum"] > HELD_BYTES
         self.has_key = key is not None
         self._key = key or b""
@@ -119,7 +121,7 @@ class BlobStore:
             return codec.decode_momentum(self.schema, await read(part))
 
         memory = await reader.read("memory")
-        recall(self.schema, memory)
+        recall(self.schema, memory, self._width)
         variance = await moment("variance") if "variance" in self._sizes else None
         return State(model, await moment("momentum"), memory, variance)
 
@@ -134,7 +136,7 @@ class BlobStore:
         manifest = await reader.manifest()
         evidence = evidence_of(manifest) if self.charter.settings.secure_aggregation else []
         header = self._model_header(record.round, record.base, b"".join(c.digest for c in evidence))
-        manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema)})
+        manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema, self._width)})
         return reader
 
     def _model_header(self, number: int, base: ModelRecord | None, evidence: bytes) -> Header:

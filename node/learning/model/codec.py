@@ -25,7 +25,7 @@ from node.learning.model.schema import (
     unpack,
     unpack_lazily,
 )
-from node.learning.model.sketch import sketch
+from node.learning.model.sketch import WIDTH, sketch
 from p2p.errors import MalformedError
 from p2p.manifest import Chunks
 
@@ -52,9 +52,9 @@ class Update:
             )
         )
 
-    def sketch(self) -> Array:
+    def sketch(self, width: int = WIDTH) -> Array:
         """Not kept between scoring and attesting: it would cost a validator 64 kB an update."""
-        return sketch(self.levels, self.scales)
+        return sketch(self.levels, self.scales, width)
 
 
 @dataclass(frozen=True)

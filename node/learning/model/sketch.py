@@ -1,4 +1,4 @@
-"""A sketch adds every parameter, under a fixed random sign, into one of `WIDTH` sums.
+"""A sketch adds every parameter, under a fixed random sign, into one of a few thousand sums.
 
 It keeps inner products on average, so validators can tell what is new in an update without holding
 the earlier ones.
@@ -10,14 +10,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from node.learning.model.schema import CHUNK, Array, Readable, pieces
+from node.learning.model.schema import CHUNK, Array, Readable, Schema, pieces
 
 WIDTH = 8192
+WIDE = CHUNK
+"""For secure rounds, which remember only their steps and must tell more from fewer numbers."""
 
 
-def sketch(tensors: Mapping[str, Readable], scales: Mapping[str, float] | None = None) -> Array:
+def sketch(
+    tensors: Mapping[str, Readable], scales: Mapping[str, float] | None = None, width: int = WIDTH
+) -> Array:
     """Of 16-bit levels and their scales, the same bits on any machine."""
-    width = min(WIDTH, sum(tensor.size for tensor in tensors.values()))
+    width = min(width, sum(tensor.size for tensor in tensors.values()))
     total, offset = np.zeros(2 * width), 0
     for name, tensor in tensors.items():
         flat, sums = tensor.ravel(), np.zeros(min(width, tensor.size))
@@ -31,6 +35,17 @@ def sketch(tensors: Mapping[str, Readable], scales: Mapping[str, float] | None =
         total[offset % width :][: sums.size] += sums * (scales[name] if scales else 1.0)
         offset += flat.size
     return np.asarray(total[:width] + total[width:])
+
+
+def signs_of(schema: Schema) -> Array:
+    """Of all parameters in their order. The n-th goes into sum n, modulo the width."""
+    signs, offset = np.empty(sum(spec.size for spec in schema.parameters), np.int8), 0
+    for spec in schema.parameters:
+        for piece in pieces(spec.size):
+            own = _signs(offset + piece.start)[: piece.stop - piece.start]
+            signs[offset + piece.start : offset + piece.stop] = own
+        offset += spec.size
+    return signs
 
 
 def evening(size: int) -> Array:

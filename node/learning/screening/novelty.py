@@ -73,6 +73,13 @@ class Novelty:
         return np.asarray(((rows @ self._basis) ** 2).mean(axis=1) * self._dimensions)
 
 
+def remainders_of(known: Array, sketches: Array) -> Array:
+    """What `known` does not explain of each sketch, brought to length 1 beforehand."""
+    rows = _unit(sketches).astype(np.float32)
+    _take_out(known, np.ones(rows.shape[1], np.float32), rows)
+    return rows
+
+
 def _take_out(known: Array, even: Array, rows: Array) -> Array:
     """Leaves in `rows` what `known` does not explain, and returns the latter's lengths.
 

@@ -14,7 +14,7 @@ from node.learning.data.samples import Samples
 from node.learning.model.codec import Model
 from node.learning.model.network import Network
 from node.learning.model.schema import Array
-from node.learning.model.sketch import sketch
+from node.learning.model.sketch import WIDTH, sketch
 from node.learning.screening.whitened_layer import Layer, Whitening
 from node.learning.training.objective import Objective
 
@@ -44,7 +44,7 @@ class Probe:
         self._samples, _ = samples.split(BATCHES * self._size, seed=0)
         self._layer = _telling_layer(network) if shared else None
 
-    def read(self, base: Model) -> Reading | None:
+    def read(self, base: Model, width: int = WIDTH) -> Reading | None:
         """None if a gradient is not finite."""
         network = self._network
         network.write(base.tensors)
@@ -56,7 +56,7 @@ class Probe:
             torch.autograd.backward(self._objective(batch))
             gradient = network.gradient()
             total = total + gradient.get(name, 0)
-            return sketch(gradient)
+            return sketch(gradient, width=width)
 
         with self._watching() as seen, network.judging(batch_statistics=self._size > 1):
             rows = np.array(map_batches(gradient_sketch, network, self._samples, self._size))

@@ -3,8 +3,6 @@
 Each is one flat array, divided by the base model's loss, since a score is a part of that loss.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from incentives.shapley import quadrature
@@ -19,15 +17,11 @@ from node.learning.valuation.game import UpdatePath
 POINTS = 4
 
 
-def shared_gradient(learner: Learner, base: Model, round: int) -> Callable[[Update], Array]:
-    """For a step, the shared set's mean gradient along it."""
-
-    def along(step: Update) -> Array:
-        if (shared := learner.local_data.shared) is None:  # No hold-out had any gradient.
-            return np.zeros(sum(s.size for s in learner.network.schema.parameters), np.float32)
-        return _gradient(learner, learner.plain_objective(round), shared, base, [step], POINTS)
-
-    return along
+def shared_gradient(
+    learner: Learner, shared: Samples, base: Model, round: int, step: Update
+) -> Array:
+    """The shared set's mean gradient along the step."""
+    return _gradient(learner, learner.plain_objective(round), shared, base, [step], POINTS)
 
 
 def holdout_gradient(learner: Learner, base: Model, round: int) -> Array:
