@@ -88,6 +88,8 @@ def pooled(task, sites, seed):
             return functional.mse_loss(model(inputs[rows]).flatten(), targets[rows])
         return functional.cross_entropy(model(inputs[rows]), targets[rows])
 
+    for _ in range(settings.rounds):
+        code["update_buffers"](model, [(inputs, targets)])
     passes = []
     for epoch in range(settings.rounds * settings.epochs):
         optimizer.param_groups[0]["lr"] = settings.rate_in(epoch // settings.epochs + 1)

@@ -72,7 +72,8 @@ class PeerSpecs:
             for own in tasks[1:]:
                 load_shared(own, paths[0])
         with task.running("reading its samples"):
-            settings = with_class_shares(settings, [shared] if shared else sources)
+            unshared = [] if settings.secure_aggregation else sources  # Its peers count their own.
+            settings = with_class_shares(settings, [shared] if shared else unshared)
             if len(sources) == 1:
                 (whole,), partition = sources, Partition.parse(options.partition or "iid")
                 classes = None if partition.kind == "iid" else whole.classes

@@ -145,6 +145,12 @@ class Federation:
     def round(self, number: int) -> views.RoundView:
         return self._read(lambda ledger: views.round_detail(ledger, number))
 
+    def evaluations(self) -> list[views.EvaluationView]:
+        """Each model but the last, on all members' hold-outs. Open rounds have none."""
+        if (key := self.key()) is None:
+            raise ConfigError("evaluations are encrypted; give the key that the invite is for")
+        return self._read(lambda ledger: views.evaluations(ledger, key))
+
     def provenance(self, cid: str) -> views.Provenance:
         return self._read(lambda ledger: views.provenance(ledger, cid))
 
@@ -247,7 +253,7 @@ class Federation:
         return address
 
     def invite_auditor(self, card: str, out: str | Path) -> str:
-        """Give the federation's key, and with it every update, to someone who is no member."""
+        """Give the federation's key, and with it every model, to someone who is no member."""
         invite = self._read(lambda ledger: self._invite(ledger, card, Path(out)))
         invite.write(Path(out))
         return invite.recipient

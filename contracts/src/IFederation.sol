@@ -128,6 +128,7 @@ interface IFederation {
         bool groundlessAppeal;
         uint256[4] nextTrainers; // Under a selector.
         bool nextUnpaid; // That choice rests on members' own word, so it must earn them nothing.
+        bytes32 evaluation; // Of the base model, from a secure sum and under the federation's key.
     }
 
     // Each event starts with its number.

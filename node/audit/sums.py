@@ -13,6 +13,7 @@ from node.secure.messages import Cause, SumFailedError
 from node.secure.screens import Inspect
 from node.secure.tally import Tally
 from node.secure.terms import terms_of
+from node.secure.totals import masked_word
 from node.secure.transcript import Transcript
 from node.storage.blob_store import BlobStore
 from p2p.cid import Cid
@@ -43,7 +44,7 @@ async def check_sum(
             await transcript.read_record(record.digest)
     tally = Tally(transcript, base.model, inspect, _at_once)
     try:
-        update, proof, patterns = await tally.run()
+        result = await tally.run()
     except SumFailedError as failure:
         if failure.cause is Cause.FALSE_PROBE and inspect:
             raise
@@ -53,15 +54,18 @@ async def check_sum(
     found = {a: Score(*f[:2]) if isinstance(f, Median) else f for a, f in round_.findings.items()}
     if found != {author: tally.marks.get(author) for author in found}:
         report.add("discrepancy", "the scores are not those that were opened", round_.number)
-    state = state_after_sum(round_, blobs.charter, base, update, terms)
-    digests = [*(record.digest for record in evidence[:1]), *proof]
+    state = state_after_sum(round_, blobs.charter, base, result, terms)
+    digests = [*(record.digest for record in evidence[:1]), *result.evidence]
     honest = blobs.seal_model(round_.number, round_.base, state, keep=False, evidence=digests)
     if honest != round_.model:
         message = f"the model is not the sum of the validators' parts, which gives {honest.cid}"
         report.add("discrepancy", message, round_.number, round_.model and round_.model.cid)
         return None
+    evaluation = masked_word(blobs.key, honest.cid.digest, result.totals.evaluation())
+    if round_.outcome and round_.outcome.evaluation != evaluation:
+        report.add("discrepancy", "the evaluation is not the one that was summed", round_.number)
     report.checked["aggregates"] += 1
-    report.patterns_removed_in += [round_.number] * bool(patterns)
+    report.patterns_removed_in += [round_.number] * bool(result.patterns)
     return state
 
 

@@ -12,6 +12,7 @@ _DOMAIN = "EIP712Domain(string name,string version,uint256 chainId,address verif
 _UPDATE = "Update(uint32 attempt,bytes32 base,bytes32 manifest,bytes8 declaration)"
 _COMMITMENT = "Commitment(uint32 attempt,bytes32 updates,bytes32 commitment)"
 _AGREEMENT = "Agreement(uint32 attempt,bytes32 updates,bytes32 outcome,bytes sheets)"
+_OUTCOME = "(bytes32,bytes32,bytes,uint32,bool,uint256[4],bool,bytes32)"
 
 
 class Signed(NamedTuple):
@@ -36,10 +37,11 @@ class Outcome(NamedTuple):
     groundless_appeal: bool = False
     next_trainers: Sequence[int] = (0, 0, 0, 0)
     next_unpaid: bool = False
+    evaluation: bytes = bytes(32)
 
     @property
     def hash(self) -> bytes:
-        return keccak(CODEC.encode(["(bytes32,bytes32,bytes,uint32,bool,uint256[4],bool)"], [self]))
+        return keccak(CODEC.encode([_OUTCOME], [self]))
 
 
 class Domain:

@@ -28,8 +28,11 @@ class Integers:
 
     sections: list[tuple[slice, Array, float]]
     """Each one's place, values and factor."""
+    totals: Array
 
     def __getitem__(self, piece: slice) -> Array:
+        if piece.start >= (end := self.sections[-1][0].stop):
+            return self.totals[piece.start - end : piece.stop - end]
         span, values, factor = next(one for one in self.sections if piece.start < one[0].stop)
         own = values[piece.start - span.start : piece.stop - span.start]
         return np.asarray((own.astype(np.float64) * factor).astype(np.int64))
@@ -39,7 +42,7 @@ class Dealer:
     def __init__(self, board: Board, own: Summand, compute: Compute) -> None:
         self.board, self._own, self._compute = board, own, compute
         terms = self.terms = board.terms
-        declared = own.declared
+        declared = (own.declared, hash_of(own.totals.values.tobytes()))
         # A reorg could change the terms of an attempt, and no mask may hide two vectors.
         self.secrets = {
             holder: board.key.derive(board.purpose("dealing", holder).hex(), terms, declared)
@@ -75,7 +78,8 @@ class Dealer:
             values = self._own.sections[section]
             values = values if values.size else np.zeros(span.stop - span.start, np.float32)
             sections.append((span, values, self.factor(section, values)))
-        return Masked(Integers(sections), [*self.seeds.values()])
+        totals = self._own.totals.words(self.terms.shape, self.terms.shares[self.board.me])
+        return Masked(Integers(sections, totals), [*self.seeds.values()])
 
     def dealing(self, masked: Vector) -> Dealing:
         digest = self.board.write_vector("masked", self.board.me, masked)

@@ -154,6 +154,7 @@ class RoundHandler:
 
         def train() -> tuple[bytes, bytes]:
             seconds = None
+            self.learner.use_shares(base.class_shares, self.context(round_))
             if (registered := self._saved_update(round_)) is None:
                 registered = self._save_update(round_, base, self.make_update(round_, base))
                 seconds = time.monotonic() - started

@@ -1,6 +1,7 @@
 """What a round's sheets and updates lead to, as honest validators attest it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from incentives.appeal import has_private_grounds, same_validity, scores_differ
 from incentives.scores import Mark, encode_findings
@@ -13,6 +14,7 @@ from node.learning.model.memory import remember
 from node.learning.model.sketch import WIDE
 from node.learning.tasks.loader import Task
 from node.secure.sections import Section
+from node.secure.tally import Result
 from node.secure.terms import Terms
 from node.storage.charter import Charter
 
@@ -34,12 +36,14 @@ def state_after(
 
 
 def state_after_sum(
-    round_: Round, charter: Charter, base: State, mean: Update, terms: Terms
+    round_: Round, charter: Charter, base: State, result: Result, terms: Terms
 ) -> State:
+    mean, shares = result.update, base.model.class_shares or result.totals.class_shares
     radius, rule = terms.radii[Section.CHANGE], charter.rule(round_.number)
     step = WeightedSum([mean], [clip_factor(mean, radius)])
     schema, settings = charter.model, charter.settings
     state = take_step(schema, base, step, radius, mean.buffers, rule)
+    state = state._replace(model=replace(state.model, class_shares=shares))
     if "stale" not in settings.screens:
         return state
     seen = [mean, difference(schema, base.model.tensors, state.model.tensors)]

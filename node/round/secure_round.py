@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,9 +19,11 @@ from node.round.dealer import Dealer
 from node.round.holder import Holder
 from node.round.inspection import inspect
 from node.round.outcome import outcome_of, state_after_sum
+from node.round.own_totals import own_totals
 from node.secure.messages import SumFailedError
 from node.secure.sections import Summand
 from node.secure.terms import sum_name, terms_of
+from node.secure.totals import NO_EVALUATION, Shape, Totals, masked_word
 from node.secure.transcript import NOTHING
 from node.storage.journal import Journal
 from node.system.concurrency import Compute
@@ -28,8 +31,17 @@ from p2p.cid import DAG_CBOR, Cid
 
 log = logging.getLogger(__name__)
 
-type Conclusion = tuple[bytes, bytes, int]
-"""A model's CID and digest. Or nothing, the cause of the failure, and a bit for who is blamed."""
+_Saved = tuple[list[memoryview], Shape, list[float]]
+
+
+class Conclusion(NamedTuple):
+    model: bytes = NOTHING
+    """Its CID, unless the sum failed."""
+    digest: bytes = NOTHING
+    """Or the cause of the failure."""
+    blamed: int = 0
+    """A bit for each place in the committee."""
+    evaluation: bytes = NO_EVALUATION
 
 
 class SecureRound:
@@ -46,16 +58,20 @@ class SecureRound:
     def summand(self, round_: Round) -> Summand | None:
         if (saved := self._journal.load("summand", sum_name(round_))) is None:
             return None
-        sections = msgspec.msgpack.decode(saved, type=list[memoryview])
-        return Summand([np.frombuffer(one, np.float32) for one in sections])
+        sections, shape, totals = msgspec.msgpack.decode(saved, type=_Saved)
+        return Summand(
+            [np.frombuffer(one, np.float32) for one in sections], Totals(shape, np.array(totals))
+        )
 
     def save_summand(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Summand:
         """Saves this member's update, with what else it puts into the sum."""
         schema = self.means.blobs.schema
         update = decode_update(schema, base.tensors, data, learner.layout)
         gradient = holdout_gradient(learner, base, round_.number)
-        own = Summand.of(schema, base.tensors, update, gradient)
-        saved = msgspec.msgpack.encode([one.view(np.uint8).data for one in own.sections])
+        totals = own_totals(learner, base, round_.number)
+        own = Summand.of(schema, base.tensors, update, gradient, totals)
+        sections = [one.view(np.uint8).data for one in own.sections]
+        saved = msgspec.msgpack.encode((sections, totals.shape, totals.values.tolist()))
         self._journal.save("summand", sum_name(round_), saved)
         return own
 
@@ -71,22 +87,23 @@ class SecureRound:
         on_shared_set = partial(inspect, learner, base, round_.number)
         tally = holder_type(board, base.model, on_shared_set, self._compute, self._journal)
         try:
-            update, evidence, _ = await tally.run()
+            result = await tally.run()
         except SumFailedError as failure:
             members = board.ledger.members
             name = "" if failure.holder is None else f"{members[failure.holder].name!r} "
             log.warning("round %d: the sum failed: %s%s", round_.number, name, failure)
             blamed = sum(1 << n for n, one in enumerate(round_.committee) if one == failure.holder)
-            conclusion = (NOTHING, failure.cause.to_bytes(32), blamed)
+            conclusion = Conclusion(NOTHING, failure.cause.to_bytes(32), blamed)
         else:
 
             def combine() -> Conclusion:
-                state = state_after_sum(round_, blobs.charter, base, update, board.terms)
-                digests = [board.write_record(tally.record), *evidence]
+                state = state_after_sum(round_, blobs.charter, base, result, board.terms)
+                digests = [board.write_record(tally.record), *result.evidence]
                 record = blobs.seal_model(round_.number, round_.base, state, evidence=digests)
                 fetcher.foresee(record, state.model)
                 log.info("round %d: the model is %s", round_.number, record.cid)
-                return record.cid.digest, record.digest, 0
+                evaluation = masked_word(blobs.key, record.cid.digest, result.totals.evaluation())
+                return Conclusion(record.cid.digest, record.digest, evaluation=evaluation)
 
             conclusion = await self._compute(combine)
         self._journal.save("conclusion", _attempt_name(round_), msgspec.msgpack.encode(conclusion))
@@ -95,10 +112,12 @@ class SecureRound:
     def conclude(self, round_: Round, select: Callable[[Round], Selection]) -> Outcome | None:
         """None if the others have scores, but this validator has no model."""
         saved = self._journal.load("conclusion", _attempt_name(round_))
-        model, digest, blamed = msgspec.msgpack.decode(saved) if saved else (NOTHING, NOTHING, 0)
+        own = msgspec.msgpack.decode(saved, type=Conclusion) if saved else Conclusion()
+        model, digest, blamed, evaluation = own
         if round_.valid:
             record = ModelRecord(Cid(DAG_CBOR, model), digest, round_.number)
-            return None if model == NOTHING else outcome_of(round_, record, select, has_shared=True)
+            outcome = outcome_of(round_, record, select, has_shared=True)
+            return None if model == NOTHING else outcome._replace(evaluation=evaluation)
         cause = digest if model == NOTHING else NOTHING
         return Outcome(NOTHING, cause, encode_findings([*round_.findings.values()]), blamed)
 

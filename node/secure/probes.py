@@ -95,14 +95,14 @@ async def read_levels(
 ) -> Vector:
     terms = transcript.terms
     changes = terms.sections[Section.CHANGE].stop
-    size = terms.size + changes * is_scored + GRADIENTS * min(changes, WIDE) * is_screened
+    size = terms.totals.start + changes * is_scored + GRADIENTS * min(changes, WIDE) * is_screened
     return await transcript.read_vector("probes", next(iter(terms.holders)), digest, LEVEL, size)
 
 
 def screening_rows(terms: Terms, levels: Vector) -> Array:
     """The screens' directions among sketches, each of length 1."""
     changes = terms.sections[Section.CHANGE].stop
-    start = terms.size + changes
+    start = terms.totals.start + changes
     rows = levels[start : start + GRADIENTS * min(changes, WIDE)]
     return rows.reshape(GRADIENTS, -1) / PROBE_UNITS
 
@@ -112,7 +112,7 @@ def probes_of(transcript: Transcript, levels: Vector, opening: Opening) -> list[
     terms = transcript.terms
     change, places = terms.sections[Section.CHANGE], [(s, levels) for s in terms.sections.values()]
     if opening.is_scored:
-        places.append((change, _Shifted(levels, terms.size)))
+        places.append((change, _Shifted(levels, terms.totals.start)))
     if opening.is_screened:
         signs, rows = signs_of(transcript.blobs.schema), screening_rows(terms, levels)
         rows = np.rint(rows * (SCREENING_LEVEL * math.sqrt(rows.shape[1]))).astype(LEVEL)

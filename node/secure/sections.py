@@ -12,12 +12,13 @@ import numpy as np
 
 from node.learning.model.codec import Update, quantise
 from node.learning.model.schema import Array, Schema, Tensors, TensorSpec, pieces_of
+from node.secure.totals import MOST, Shape, Totals
 
 STEPS_AN_OCTAVE = 8
 """Declared numbers are public, and so are rounded to a power of 2^(1/8)."""
 LEAST_VARIANCE = 1e-3
 """Of the base model's, for BatchNorm: a negative one would make every output NaN."""
-_WORD = struct.Struct(">3f20x")
+_WORD = struct.Struct(">3fBII11x")
 
 
 class Section(IntEnum):
@@ -29,27 +30,33 @@ class Section(IntEnum):
 
 
 class Declared(NamedTuple):
-    """What an author registers on the chain: each section's norm."""
+    """What an author registers on the chain: each section's norm, and its totals' shape."""
 
     change: float
     buffers: float
     gradient: float
+    shape: Shape = Shape()
 
     def encode(self) -> bytes:
-        return _WORD.pack(*map(_coarse, self))
+        return _WORD.pack(*map(_coarse, self[:3]), *self.shape)
 
     @classmethod
     def decode(cls, word: bytes) -> Self:
-        return cls(*(value if 0 < value < math.inf else 0.0 for value in _WORD.unpack(word)))
+        *norms, family, figures, classes = _WORD.unpack(word)
+        change, buffers, gradient = (value if 0 < value < math.inf else 0.0 for value in norms)
+        return cls(change, buffers, gradient, Shape(family, min(figures, MOST), min(classes, MOST)))
 
 
 @dataclass(frozen=True)
 class Summand:
     sections: list[Array]
     """Flat and float32. One that the task has no use for is empty."""
+    totals: Totals
 
     @classmethod
-    def of(cls, schema: Schema, base: Tensors, update: Update, gradient: Array) -> Self:
+    def of(
+        cls, schema: Schema, base: Tensors, update: Update, gradient: Array, totals: Totals
+    ) -> Self:
         change = (
             update.levels[name].ravel()[:] * np.float32(by) for name, by in update.scales.items()
         )
@@ -58,11 +65,12 @@ class Summand:
                 update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
                 for s in _float_buffers(schema)
             )
-        return cls([flat(change), np.nan_to_num(buffers, posinf=0, neginf=0), gradient])
+        return cls([flat(change), np.nan_to_num(buffers, posinf=0, neginf=0), gradient], totals)
 
     @property
     def declared(self) -> Declared:
-        return Declared(*map(norm_of, self.sections))
+        change, buffers, gradient = map(norm_of, self.sections)
+        return Declared(change, buffers, gradient, self.totals.shape)
 
 
 def size_of(schema: Schema, section: Section) -> int:

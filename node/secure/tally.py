@@ -41,6 +41,7 @@ from node.secure.sharing import (
     signed_sums,
 )
 from node.secure.terms import RADIUS_UNITS
+from node.secure.totals import Totals
 from node.secure.transcript import NOTHING, Transcript, hash_of, short_body
 from node.system.concurrency import Compute
 from p2p.errors import BlockMissingError, MalformedError
@@ -63,6 +64,7 @@ class Result(NamedTuple):
     """The digests of the blobs that an auditor needs, besides the record of the statements."""
     patterns: int
     """How many foreign ones were taken out of the sum."""
+    totals: Totals
 
 
 class Tally:
@@ -102,7 +104,10 @@ class Tally:
         if proposal.patterns:
             foreign = (proposal.layer, np.array(proposal.patterns))
             update = await self.compute(partial(without_patterns, self._schema, update, *foreign))
-        return Result(update, self._evidence, len(proposal.patterns))
+        total = Share((), [*parts.values()])
+        words = [np.zeros(0, RING), *(total[piece] for piece in pieces_in([self.terms.totals]))]
+        totals = Totals.from_words(self.terms.shape, np.concatenate(words))
+        return Result(update, self._evidence, len(proposal.patterns), totals)
 
     async def speak(self, step: Step) -> None:
         """A holder makes its own statement here."""

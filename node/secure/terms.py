@@ -1,5 +1,6 @@
 """The terms of one attempt's sum, which every member reads off the chain alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -12,6 +13,7 @@ from node.learning.aggregation.weighted_sum import weighted_median
 from node.learning.model.schema import Schema
 from node.secure.sections import Declared, Section, size_of
 from node.secure.sharing import is_usable
+from node.secure.totals import Shape
 
 MIN_AUTHORS = 3
 """Of two, each could work out the other's update. A charter with `min_members = 2` accepts that."""
@@ -33,11 +35,18 @@ class Terms:
     least_authors: int
     sections: dict[Section, slice]
     radii: dict[Section, float]
+    shape: Shape
     is_retry: bool
 
     @property
+    def totals(self) -> slice:
+        """They follow the sections."""
+        start = max((section.stop for section in self.sections.values()), default=0)
+        return slice(start, start + self.shape.words)
+
+    @property
     def size(self) -> int:
-        return max((section.stop for section in self.sections.values()), default=0)
+        return int(self.totals.stop)
 
     def unit(self, author: int) -> float:
         """The norm of this author's integers in a section that is as long as the radius."""
@@ -68,7 +77,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         counted = {*declared}
 
     def median(index: int) -> float:
-        pairs = [(numbers[index], weights[author]) for author, numbers in declared.items()]
+        pairs = [(numbers[:3][index], weights[author]) for author, numbers in declared.items()]
         return weighted_median(pairs) if pairs else 0.0
 
     sections, radii, size = {}, {}, 0
@@ -76,6 +85,9 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         if (radius := median(section)) and size_of(schema, section):
             radii[section] = min(radius, ceiling) if section is Section.CHANGE else radius
             sections[section] = slice(size, size := size + size_of(schema, section))
+    shapes = Counter[Shape]()
+    for author, numbers in declared.items():
+        shapes[numbers.shape] += weights[author]
     refused = dict.fromkeys(round_.manifests.keys() - _moving(round_).keys(), Refusal.STALE)
     for void in (one for one in earlier if one.void):
         refused |= {a: found for a, found in void.findings.items() if found is Refusal.TOO_LONG}
@@ -89,6 +101,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         least,
         sections,
         radii,
+        max(sorted(shapes), key=shapes.__getitem__, default=Shape()),
         is_retry=bool(tries),
     )
 

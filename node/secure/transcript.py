@@ -83,7 +83,7 @@ class Transcript:
     def write_vector(
         self, kind: str, member: int, vector: Vector, key: bytes | None = None
     ) -> bytes:
-        pieces = pieces_in(self.terms.sections.values())
+        pieces = pieces_in([*self.terms.sections.values(), self.terms.totals])
         return self.write(
             kind, member, (vector[piece].view(np.uint8).data for piece in pieces), key
         )

@@ -37,7 +37,7 @@ class BlobStore:
         self._width = WIDE if self.charter.settings.secure_aggregation else WIDTH
         self.is_large = self._sizes["momentum"] > HELD_BYTES
         self.has_key = key is not None
-        self._key = key or b""
+        self.key = key or b""
         if key is not None and key_digest(key) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
 
@@ -47,7 +47,7 @@ class BlobStore:
         return await run_job(self.store, shards, partial(job, *arguments))
 
     def seal_update(self, ledger: Ledger, round_: Round, author: int, data: bytes) -> Blob:
-        return seal(self._key, _update_header(ledger, round_, author), {"update": [data]})
+        return seal(self.key, _update_header(ledger, round_, author), {"update": [data]})
 
     def seal_model(
         self,
@@ -60,7 +60,7 @@ class BlobStore:
         """`evidence` has the digests of the blobs behind a secure sum."""
         parts = codec.encode_model(self.schema, state)
         header = self._model_header(number, base, b"".join(evidence))
-        for cid, block in sealed_blocks(self._key, header, parts):
+        for cid, block in sealed_blocks(self.key, header, parts):
             if keep:
                 self.store.put(cid, block)
         for root in [cid, *(Cid(DAG_CBOR, one) for one in evidence)] if keep else ():
@@ -106,7 +106,9 @@ class BlobStore:
 
     async def read_model(self, record: ModelRecord, fetch: Fetch | None = None) -> Model:
         reader = await self._model_reader(record, fetch)
-        model = codec.decode_model(self.schema, await reader.read("model"))
+        model = codec.decode_model(
+            self.schema, *[await reader.read(p) for p in ("model", "classes")]
+        )
         if await self.run(digest, self.schema.exchanged, model.tensors) != record.digest:
             raise MalformedError("the model's tensors do not have the attested digest")
         return model
@@ -126,17 +128,18 @@ class BlobStore:
         return State(model, await moment("momentum"), memory, variance)
 
     def _key_with(self, own: bytes | None) -> bytes:
-        return self._key if own is None else hmac.digest(self._key, own, "sha512")
+        return self.key if own is None else hmac.digest(self.key, own, "sha512")
 
     def _reader(self, root: Cid, fetch: Fetch | None) -> BlobReader:
-        return self.reader_type(self.store, self._key, root, fetch)
+        return self.reader_type(self.store, self.key, root, fetch)
 
     async def _model_reader(self, record: ModelRecord, fetch: Fetch | None) -> BlobReader:
         reader = self._reader(record.cid, fetch)
         manifest = await reader.manifest()
         evidence = evidence_of(manifest) if self.charter.settings.secure_aggregation else []
         header = self._model_header(record.round, record.base, b"".join(c.digest for c in evidence))
-        manifest.expect(header, self._sizes, {"memory": most_bytes(self.schema, self._width)})
+        optional = {"memory": most_bytes(self.schema, self._width), "classes": SHARD_BYTES}
+        manifest.expect(header, self._sizes, optional)
         return reader
 
     def _model_header(self, number: int, base: ModelRecord | None, evidence: bytes) -> Header:

@@ -1,6 +1,7 @@
 """What users see of a ledger, in REST, the Python API and `--json`."""
 
 from node.views.attempts import RoundSummary, RoundView, round_detail, rounds
+from node.views.evaluation import EvaluationView, evaluations
 from node.views.lineage import Provenance, provenance, provenance_of
 from node.views.members import (
     PeerView,
@@ -15,6 +16,7 @@ from node.views.overview import FederationView, federation
 from node.views.pay import WorkingView, workings
 
 __all__ = [
+    "EvaluationView",
     "FederationView",
     "PeerView",
     "Provenance",
@@ -23,6 +25,7 @@ __all__ = [
     "RoundSummary",
     "RoundView",
     "WorkingView",
+    "evaluations",
     "federation",
     "peer",
     "peers",

@@ -17,6 +17,7 @@ from node.api.routes.parameters import (
     Trusted,
     problems,
 )
+from node.storage.observations import Measure
 from node.views.attempts import last_attempts, round_numbered, status_of, summary_of
 from p2p.http import is_loopback
 
@@ -37,11 +38,12 @@ class CurvePoint(BaseModel):
     loss: float | None
     gas: int | None
     metrics: dict[str, float | None] = {}
+    federation: views.EvaluationView | None = None
 
 
 class Curve(BaseModel):
-    source: Literal["test", "holdout", "withheld", "none"]
-    """Of accuracy and loss: a devnet's test data, or this node's hold-out."""
+    source: Literal["test", "holdout", "federation", "withheld", "none"]
+    """Of accuracy and loss: a devnet's test data, this node's hold-out, or else all members'."""
     metric: str | None
     """The name of what each round's `accuracy` holds."""
     rounds: list[CurvePoint]
@@ -84,14 +86,16 @@ async def transactions(server: Server, n: RoundNumber, page: Page) -> list[Trans
 async def curve(
     request: Request, server: Server, trusted: Trusted, page: Page, span: Span
 ) -> Curve:
-    """Accuracy and loss are not on the chain. A node's need the token, and so do a devnet's from
-    another host. Gas is looked up for 500 more transactions a request, the newest first."""
+    """Accuracy and loss need the token, except for a devnet's on its own host. Gas is looked up
+    for 500 more transactions a request, the newest first."""
     ledger, seen = server.ledger, server.observations
     ends = (request.client.host if request.client else None, request.url.hostname)
     local = all(map(is_loopback, ends))
-    shown = trusted or (local and seen.source == "test")
-    measures = {measure.round: measure for measure in seen.rounds}
+    shown = trusted or (local and seen.source == "test" and bool(seen.rounds))
     numbers = page([round_.number for round_ in ledger.settled if round_.number in span])
+    key = server.home.key()
+    pooled = {one.round: one for one in views.evaluations(ledger, key, numbers)} if key else {}
+    measures = {one.round: one for one in seen.rounds or map(_measure, pooled.values())}
     calls = {
         number: [call.transaction for call in ledger.calls.get(number, ())]
         for number in reversed(numbers)
@@ -106,11 +110,21 @@ async def curve(
         if number in calls and all(digest in server.gas for digest in calls[number]):
             gas = sum(server.gas[digest] for digest in calls[number])
         if measure and shown:
-            return CurvePoint.model_validate(dict(measure) | {"gas": gas})
+            return CurvePoint.model_validate(
+                dict(measure) | {"gas": gas, "federation": pooled.get(number)}
+            )
         return CurvePoint(round=number, accuracy=None, loss=None, gas=gas)
 
-    source = "none" if not measures else seen.source if shown else "withheld"
-    metric = seen.rounds[-1].metric if measures else None
+    own = seen.source if seen.rounds else "federation"
+    source = "none" if not measures else own if shown else "withheld"
+    metric = measures[max(measures)].metric if measures else None
     return Curve.model_validate(
         {"source": source, "metric": metric, "rounds": list(map(point, numbers))}
+    )
+
+
+def _measure(pooled: views.EvaluationView) -> Measure:
+    metric, value = next(iter(pooled.metrics.items()), (None, None))
+    return Measure(
+        round=pooled.round, accuracy=value, loss=pooled.loss, metric=metric, metrics=pooled.metrics
     )

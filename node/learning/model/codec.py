@@ -64,6 +64,8 @@ class Model:
     """The largest norm to which the next round's updates may be clipped."""
     speed: float
     """An upper bound on the norm of the momentum."""
+    class_shares: tuple[float, ...] = ()
+    """Over all members, if a secure sum has counted them."""
 
 
 class State(NamedTuple):
@@ -146,20 +148,27 @@ def model_sizes(schema: Schema, adaptive: bool = False) -> dict[str, int]:
 def encode_model(schema: Schema, state: State) -> dict[str, Chunks]:
     model, momentum, memory, variance = state
     bounds = _BOUNDS.pack(model.ceiling, model.speed)
+    shares = np.array(model.class_shares, "<f4").tobytes()
     return {
         "model": chain([bounds], chunks(schema.exchanged, model.tensors)),
         "momentum": chunks(schema.parameters, momentum),
         **({"memory": [memoryview(memory)]} if memory else {}),
         **({"variance": chunks(schema.parameters, variance)} if variance else {}),
+        **({"classes": [shares]} if shares else {}),
     }
 
 
-def decode_model(schema: Schema, data: bytes | bytearray) -> Model:
+def decode_model(
+    schema: Schema, data: bytes | bytearray, classes: bytes | bytearray = b""
+) -> Model:
     _expect_size("model", data, model_sizes(schema)["model"])
     ceiling, speed = _BOUNDS.unpack_from(data)
     if not (0 < ceiling < math.inf and 0 <= speed < math.inf):
         raise MalformedError("the model's step bounds are not finite")
-    return Model(unpack(schema.exchanged, data, _BOUNDS.size), ceiling, speed)
+    shares = np.frombuffer(classes, "<f4", len(classes) // 4).tolist()
+    if len(classes) % 4 or not all(0 <= share <= 1 for share in shares):
+        raise MalformedError("the model's shares of the classes are not between 0 and 1")
+    return Model(unpack(schema.exchanged, data, _BOUNDS.size), ceiling, speed, tuple(shares))
 
 
 def decode_momentum(schema: Schema, data: Data) -> Mapping[str, Readable]:

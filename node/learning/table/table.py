@@ -1,6 +1,7 @@
 """The columns of a table task, and the tensors that a site's file becomes under them."""
 
 import logging
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -17,6 +18,8 @@ from node.learning.table.sheet import Sheet, heading_key, read_sheet
 if TYPE_CHECKING:
     import torch
     from torch.utils.data import TensorDataset
+
+    from node.learning.table.standardiser import Standardiser
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,14 @@ class Table(BaseModel):
         return TensorDataset(
             inputs, torch.from_numpy((labels - label.mean) / label.deviation).float()
         )
+
+    def standardiser(self) -> Standardiser:
+        """A model's first layer, which learns the numbers' scales from all sites."""
+        from node.learning.table.standardiser import Standardiser
+
+        ends = accumulate(column.width for column in self.columns)
+        pairs = zip(self.columns, ends, strict=True)
+        return Standardiser([end - one.width for one, end in pairs if isinstance(one, Number)])
 
     def group_place(self, name: str) -> slice:
         """Of a category's one-hot among the inputs."""

@@ -61,11 +61,21 @@ class Learner:
         self.mixed_precision, self.layout = mixed_precision, layout_of(settings)
         self._losses = torch.zeros(())
         """The sum over the last training, which says why that went wrong."""
+        self._summed_shares: Sequence[float] = ()
+
+    def use_shares(self, summed: Sequence[float], context: RoundContext) -> None:
+        """The classes' shares from a secure sum. Another member could have taken a class out of
+        it, so each counts as at least this member's own part of it."""
+        self._summed_shares = ()
+        if summed and (classes := self.local_data.train.classes) is not None:
+            own = np.bincount(classes[classes >= 0], minlength=len(summed))[: len(summed)] + 1
+            least = own / own.sum() * context.weight / sum(context.weights)
+            self._summed_shares = np.maximum(summed, least).tolist()
 
     def objective(self, round: int, training: bool = False) -> Objective:
         """For this member's own samples."""
         settings, train = self.settings, self.local_data.train
-        shares = settings.class_shares if settings.label_prior else ()
+        shares = (settings.class_shares or self._summed_shares) if settings.label_prior else ()
         if shares and train.classes is not None:
             return Objective(self.network, train.classes, shares, training, round=round)
         return self.plain_objective(round)
@@ -116,6 +126,8 @@ class Learner:
                 self._train_by_methods(start, epoch, loss, context)
             else:
                 self._run(epoch, loss, context.round)
+            if update_buffers := self.task.hook("update_buffers"):
+                update_buffers(network.module, epoch)
         return network.read(network.schema.exchanged)
 
     def _loss(self, objective: Objective, batch: object, maps: LogitMaps = ()) -> torch.Tensor:

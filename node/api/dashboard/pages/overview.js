@@ -5,7 +5,7 @@ import { amount, compact, fixed, metricName, percent, short } from "../format.js
 
 const SHOWN_ROUNDS = 1000;
 const AWAITED_GAS = 50;
-const SOURCES = { test: "on the devnet's test data", holdout: "on this member's hold-out" };
+const SOURCES = { test: "on the devnet's test data", holdout: "on this member's hold-out", federation: "on all members' hold-outs" };
 
 export default async function overview() {
   const federation = known.federation;
@@ -13,7 +13,7 @@ export default async function overview() {
   const column = (name) => curve.rounds.map((point) => point[name]);
   const accuracy = column("accuracy").findLast((value) => value !== null) ?? null;
   const metric = metricName(curve.metric ?? "metric");
-  const others = Object.entries(curve.rounds.at(-1)?.metrics ?? {}).slice(1);
+  const others = Object.entries(curve.rounds.findLast((point) => point.loss !== null)?.metrics ?? {}).slice(1);
   const gas = column("gas").filter((value) => value !== null);
   // The server looks up only so many receipts a request.
   if (column("gas").slice(-AWAITED_GAS).includes(null)) setTimeout(refresh, 500);
@@ -37,10 +37,12 @@ export default async function overview() {
 
 function learningCurve(source, metric, column) {
   if (source === "withheld") return tokenForm("see the learning curve");
-  if (source === "none") return note("The learning curve is not on the chain. A devnet or a member's node measures it, once a round has settled.");
+  if (source === "none") return note("There is no learning curve yet. A devnet or a member's node has one once a round has settled. With secure aggregation, so has anyone with the federation's key, one round later.");
+  const pooled = column("federation").map((one) => Object.values(one?.metrics ?? {})[0] ?? null);
+  const beside = source === "holdout" && pooled.some((value) => value !== null) ? [line(`${metric}, all members`, column("round"), pooled)] : [];
   return chart(
     `${metric} and loss after each round`,
-    [line(metric, column("round"), column("accuracy")), line("loss (right axis)", column("round"), column("loss"), { yaxis: "y2" })],
+    [line(metric, column("round"), column("accuracy")), line("loss (right axis)", column("round"), column("loss"), { yaxis: "y2" }), ...beside],
     { yaxis2: { overlaying: "y", side: "right", showgrid: false, zeroline: false, automargin: true, fixedrange: true, tickmode: "auto", color: colour("muted") } },
   );
 }
