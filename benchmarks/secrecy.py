@@ -24,7 +24,7 @@ from node.config.settings import Settings
 from node.learning.aggregation.aggregate import AggregationRule, aggregate, first_model
 from node.learning.aggregation.weighted_sum import weighted_median
 from node.learning.data.samples import LocalData, Samples
-from node.learning.model.codec import decode_update, difference, quantise
+from node.learning.model.codec import decode_update, difference
 from node.learning.model.memory import remember
 from node.learning.model.network import Network
 from node.learning.model.sketch import WIDE, signs_of
@@ -34,7 +34,7 @@ from node.learning.training.local_round import RoundContext
 from node.learning.valuation.gradient import holdout_gradient
 from node.round.inspection import inspect
 from node.secure.screens import RANDOM, main_directions
-from node.secure.sections import Declared, Summand, split
+from node.secure.sections import Declared, Summand, quantised
 from node.secure.totals import Shape, Totals
 from runs import judged, row
 
@@ -88,16 +88,15 @@ def rounds_of(task, settings, sites, seed):
             summands.append(Summand.of(schema, base.tensors, update, gradient, Totals(Shape(), ())))
         declared = [Declared.decode(one.declared.encode()) for one in summands]
         norms = np.array([one.change for one in declared])
-        changes, radius = clipped(np.stack([one.sections[0] for one in summands]), norms)
-        parts = split(schema.parameters, changes.sum(0))
-        mean = quantise(schema, lambda spec: parts[spec.name].copy())  # noqa: B023
+        changes, radius = clipped(np.stack([one.sections[0][:] for one in summands]), norms)
+        mean = quantised(schema, changes.sum(0))
         probes = [changes.sum(0)]
         if sites[0].shared is None:
-            gradients = np.stack([one.sections[2] for one in summands])
+            gradients = np.stack([one.sections[2][:] for one in summands])
             probes.append(clipped(gradients, [one.gradient for one in declared])[0].sum(0))
         else:
             found, signs = inspect(learners[0], state, number, mean), signs_of(schema)
-            probes += [found.gradient, *(main_directions(found.remainders) * signs)]
+            probes += [found.gradient[:], *(main_directions(found.remainders) * signs)]
             probes += [*random.standard_normal((RANDOM, len(signs)))]
         yield changes, norms / radius, np.stack(probes)
         before, state = (

@@ -12,7 +12,7 @@ import fedledger  # noqa: F401  It chooses the Keccak library.
 
 pytest.register_assert_rewrite("support", "scripted")
 
-from support import ROOT, Kubo, devnet, serving  # noqa: E402
+from support import OPEN, ROOT, Kubo, devnet, serving  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,12 +29,27 @@ def pytest_ignore_collect(collection_path, config):
 @pytest.fixture(scope="session")
 def default_run(tmp_path_factory, worker_id):
     """The folder of `fedledger devnet` with no options. Tests must not change it."""
+    return _shared_run(tmp_path_factory, worker_id, "default-run")
+
+
+@pytest.fixture(scope="session")
+def open_run(tmp_path_factory, worker_id):
+    """The same with open updates."""
+    return _shared_run(tmp_path_factory, worker_id, "open-run", *OPEN)
+
+
+def _shared_run(tmp_path_factory, worker_id, name, *options):
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "default-run"
+    folder = (base if worker_id == "master" else base.parent) / name
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
-            devnet(folder)
+            devnet(folder, *options)
     return folder
+
+
+@pytest.fixture
+def open_copy(open_run, tmp_path):
+    return Path(shutil.copytree(open_run, tmp_path / "run"))
 
 
 @pytest.fixture

@@ -128,13 +128,14 @@ class Script:
 
 @asynccontextmanager
 async def scripted(folder, weights, code=TINY_TASK, **settings):
-    """Yields in round 1's submission phase."""
+    """Yields in round 1's submission phase. Updates are open unless the settings say otherwise."""
     owner, *keys = (Key(bytes([n + 1]) * 32, devnet=True) for n in range(len(weights) + 1))
     home, network = (
         Home.create(folder / "run"),
         Network(Task(write_task(folder / "task", code)), 0),
     )
-    chosen = load_settings(network.task.folder, {"min_members": len(weights), **settings})
+    given = {"min_members": len(weights), **settings}
+    chosen = load_settings(network.task.folder, given, secure=False)
     draft = Draft.prepare(home, home.store(None), network, chosen)
     funded = [key.address for key in (owner, *keys)]
     async with local_chain(home.chain_path, funded) as url, Client(url) as client:

@@ -21,6 +21,7 @@ from node.chain.artifacts import FEDERATION, TOKEN, artifact
 
 ROOT = Path(__file__).parents[1]
 FEDLEDGER = str(Path(sys.executable).with_name("fedledger"))
+OPEN = ("--set", "secure_aggregation=false")
 PASSPHRASE = "correct horse"
 ENVIRONMENT = {**os.environ, "FEDLEDGER_PASSPHRASE": PASSPHRASE, "IPFS_TELEMETRY": "off"}
 

@@ -53,8 +53,8 @@ def bump_last_word(_, log):
     log["data"] = log["data"][:-1] + ("1" if log["data"][-1] != "1" else "2")
 
 
-def test_an_untouched_run_verifies_every_aggregate_and_payout(default_run):
-    report = json.loads(cli("audit", "--dir", default_run, "--json").stdout)
+def test_an_untouched_run_verifies_every_aggregate_and_payout(open_run):
+    report = json.loads(cli("audit", "--dir", open_run, "--json").stdout)
     assert report["result"] == "verified"
     counts = {"committees": 10, "payouts": 80, "blobs": 91, "aggregates": 10, "score sheets": 50}
     assert report["checked"] == counts
@@ -70,23 +70,23 @@ def test_without_the_key_all_but_the_aggregates_is_checked(run_copy, tmp_path):
 
 @pytest.mark.parametrize("kind", ["update", "model"])
 @pytest.mark.parametrize("block", ["manifest", "shard"])
-def test_an_altered_or_lost_block_is_found_with_its_round_and_blob(run_copy, kind, block):
-    root, files = blob_of_round_3(run_copy, kind)
+def test_an_altered_or_lost_block_is_found_with_its_round_and_blob(open_copy, kind, block):
+    root, files = blob_of_round_3(open_copy, kind)
     for damage, result in ((flip_a_bit, "discrepancy"), (lambda path: path.unlink(), "unchecked")):
         damage(files[block])
-        report = Federation.open(run_copy).audit(scores=False)
+        report = Federation.open(open_copy).audit(scores=False)
         assert [(one.kind, one.round, one.blob) for one in report.findings] == [(result, 3, root)]
 
 
-def test_exit_statuses(run_copy, tmp_path):
-    root, files = blob_of_round_3(run_copy, "update")
+def test_exit_statuses(open_copy, tmp_path):
+    root, files = blob_of_round_3(open_copy, "update")
     flip_a_bit(files["shard"])
     assert (
-        f"round 3, blob {root}" in cli("audit", "--dir", run_copy, "--no-scores", status=1).stdout
+        f"round 3, blob {root}" in cli("audit", "--dir", open_copy, "--no-scores", status=1).stdout
     )
     files["shard"].unlink()
     assert (
-        f"round 3, blob {root}" in cli("audit", "--dir", run_copy, "--no-scores", status=2).stdout
+        f"round 3, blob {root}" in cli("audit", "--dir", open_copy, "--no-scores", status=2).stdout
     )
     assert "holds no federation" in cli("audit", "--dir", tmp_path / "nowhere", status=2).stderr
 

@@ -81,6 +81,12 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
             )
             assert int(peer["rewards"]) > 0
         kubo("repo", "gc")
+        with serving(tmp_path / "owner") as server:
+            assert server.get("/v1/curve").json()["source"] == "withheld"
+            curve = server.get("/v1/curve", headers=server.token).json()
+            assert (curve["source"], curve["metric"]) == ("federation", "accuracy")
+            pooled = curve["rounds"][1]["federation"]
+            assert (pooled["members"], pooled["metrics"]["auc"] > 0.9) == (4, True)
         report = hospitals.audit_as_fifth_party(kubo.url)
         assert (report["result"], report["checked"]["aggregates"]) == ("verified", 3)
         keyless = hospitals.run("fifth", "audit", "--invite", "a.invite", "--ipfs", kubo.url)
@@ -140,7 +146,9 @@ def build_optimizer(parameters):
 
 
 def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, chain):
-    task = write_task(tmp_path / "task", TINY_TASK + DYING, "rounds = 6")
+    task = write_task(
+        tmp_path / "task", TINY_TASK + DYING, "rounds = 6\nsecure_aggregation = false"
+    )
     owner, federation = create(tmp_path, chain, task)
     keys = {name: Key.generate() for name in ("a", "b", "dead", "c", "late")}
     provider, delayed = web3_at(chain).provider, set()
@@ -179,7 +187,7 @@ def test_a_dead_member_delays_two_phases_and_a_late_joiner_catches_up(tmp_path, 
 
 
 def test_real_nodes_sum_in_secret_though_one_is_killed_meanwhile(tmp_path, chain, kubo):
-    task = write_task(tmp_path / "task", TINY_TASK, "rounds = 2\nsecure_aggregation = true")
+    task = write_task(tmp_path / "task", TINY_TASK, "rounds = 2")
     owner, federation = create(tmp_path, chain, task)
     with Consortium(tmp_path, chain) as members:
         for name in NAMES:

@@ -8,7 +8,7 @@ from devnet.misbehave import assign
 from devnet.misbehave.cheat import cheat_type
 from fedledger import Federation
 from node.errors import ConfigError
-from support import cli, devnet
+from support import OPEN, cli, devnet
 
 
 def pay(report, *behaviours):
@@ -32,7 +32,7 @@ def test_updates_without_work_of_their_own_are_refused_with_the_reason_and_not_p
 
 def test_bad_validators_change_no_model_earn_no_fee_and_are_named(tmp_path):
     """Three of seven: one is on every committee, and they never hold most of an appeal's."""
-    options = ("--peers", 7, "--rounds", 3)
+    options = ("--peers", 7, "--rounds", 3, *OPEN)
     honest = devnet(tmp_path / "honest", *options)["rounds"]
     for name, misbehave in (("scores", "lie=3"), ("attested", "false-attest=3")):
         report = devnet(tmp_path / name, "--misbehave", misbehave, *options)

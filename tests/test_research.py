@@ -66,12 +66,12 @@ def test_a_wrong_grid_is_refused_before_anything_runs(tmp_path, text, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_contributions_of_a_stored_run_agree_with_its_scores(default_run):
+def test_contributions_of_a_stored_run_agree_with_its_scores(open_run):
     measures = ("--measure", "path-integral", "--measure", "gtg")
-    members = json.loads(cli("contributions", "--dir", default_run, *measures, "--json").stdout)
+    members = json.loads(cli("contributions", "--dir", open_run, *measures, "--json").stdout)
     path, gtg = np.array([list(one["worth"].values()) for one in members["members"]]).T
     assert np.linalg.norm(path - gtg) < 0.1 * np.linalg.norm(path)
-    report = json.loads((default_run / "report.json").read_text())
+    report = json.loads((open_run / "report.json").read_text())
     assert report["fairness"]["selection"] == 1
     assert report["fairness"]["worst_decile"] == min(peer["accuracy"] for peer in report["peers"])
 

@@ -24,7 +24,6 @@ from node.system.concurrency import race
 from scripted import make_peers, run_until, scripted, skip
 from support import cli, devnet
 
-SECURE = ("--set", "secure_aggregation=true")
 TASK = """
 import torch
 from torch import nn
@@ -78,6 +77,10 @@ def test_all_holders_but_one_learn_nothing_and_scores_are_the_open_ones(tmp_path
                 tallies.append(self)
                 return await super().run()
 
+            def own_opening(self):
+                self.own = super().own_opening()
+                return self.own
+
         for handler in handlers:
 
             def watched(round_, base, own=handler.make_update, me=handler.me):
@@ -101,14 +104,14 @@ def test_all_holders_but_one_learn_nothing_and_scores_are_the_open_ones(tmp_path
         )
         for member, key in zip(tally.terms.holders, dealing.keys, strict=True)
     ]
-    true = script.handlers[victim].secure.summand(round_).sections[Section.CHANGE]
+    true = script.handlers[victim].secure.summand(round_).sections[Section.CHANGE][:]
 
     def likeness(known):
         return abs(np.corrcoef(Share(known, [masked])[change].view(np.int64), true)[0, 1])
 
     assert likeness(seeds) > 0.9999
     assert max(likeness(seeds[:n] + seeds[n + 1 :]) for n in range(4)) < 5 / len(true) ** 0.5
-    assert len(tally.probes) == 3
+    assert {len(row.products) for row in tally.own.rows.values()} == {3}
 
     base = asyncio.run(script.blobs.read_model(round_.base))
     opened = [decode_update(script.blobs.schema, base.tensors, updates[m]) for m in range(4)]
@@ -265,9 +268,9 @@ def audited(run):
     return report
 
 
-def test_a_secure_devnet_trains_and_is_audited_from_its_archive(tmp_path, default_run):
-    run, archive, key = tmp_path / "run", tmp_path / "run.zip", tmp_path / "run/federation.key"
-    secret, open_ = devnet(run, *SECURE), json.loads((default_run / "report.json").read_text())
+def test_a_secure_devnet_trains_and_is_audited_from_its_archive(tmp_path, default_run, open_run):
+    run, archive, key = default_run, tmp_path / "run.zip", default_run / "federation.key"
+    secret, open_ = (json.loads((one / "report.json").read_text()) for one in (run, open_run))
     assert secret["rounds"][-1]["accuracy"] > open_["rounds"][-1]["accuracy"] - 0.01
     assert "Updates are secret" in cli("status", "--dir", run).stdout
     cli("export", "--dir", run, "--out", tmp_path / "model", "--archive", archive)
@@ -286,7 +289,7 @@ def test_the_audit_names_who_spoils_a_sum_and_the_round_still_settles(tmp_path):
         "alter-sum": "altered its part of the sum",
     }
     options = ("--peers", 9, "--rounds", 1, "--set", "committee=9", "--misbehave", ",".join(deeds))
-    peers = devnet(tmp_path / "run", *SECURE, *options)["peers"]
+    peers = devnet(tmp_path / "run", *options)["peers"]
     incidents = audited(tmp_path / "run")["incidents"]
     for peer, deed in zip(peers[5:], deeds.values(), strict=True):
         assert any(peer["address"] in line and line.endswith(deed) for line in incidents), incidents
@@ -296,9 +299,7 @@ def test_the_audit_names_who_spoils_a_sum_and_the_round_still_settles(tmp_path):
 def test_a_retry_gives_the_very_model_of_a_round_without_a_fault(tmp_path):
     digests = set()
     for cheat in ("honest", "withhold-part:7"):
-        report = devnet(
-            tmp_path / cheat, *SECURE, "--peers", 4, "--rounds", 1, "--misbehave", cheat
-        )
+        report = devnet(tmp_path / cheat, "--peers", 4, "--rounds", 1, "--misbehave", cheat)
         federation = Federation.open(tmp_path / cheat)
         assert federation.round(1).attempt == (1 if cheat == "honest" else 2)
         digests.add(federation.provenance(report["model"]).digest)
@@ -308,7 +309,7 @@ def test_a_retry_gives_the_very_model_of_a_round_without_a_fault(tmp_path):
 def test_without_a_shared_set_the_hold_outs_gradient_finds_a_sign_flipper(tmp_path, sites):
     cli("init", tmp_path / "task", "--csv", sites[0], "--label", "diagnosis")
     data = [word for site in sites for word in ("--data", site)]
-    options = ("--task", tmp_path / "task", *data, *SECURE, "--misbehave", "sign-flip")
+    options = ("--task", tmp_path / "task", *data, "--misbehave", "sign-flip")
     report = devnet(tmp_path / "run", *options)
     *honest, cheat = (int(peer["rewards"]) for peer in report["peers"])
     assert cheat < 0.02 * sum(honest) < min(honest)

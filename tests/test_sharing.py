@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from node.learning.model.schema import CHUNK, Schema, TensorSpec
-from node.secure.sections import Declared, Section, update_of
+from node.secure.sections import Declared, quantised, with_buffers
 from node.secure.sharing import (
     DITHER,
     Masked,
@@ -64,9 +64,9 @@ def test_a_copied_key_gives_another_seed_and_a_weak_one_is_refused():
 
 @given(st.binary(min_size=32, max_size=32), st.floats(1e-20, 1e20))
 def test_declared_norms_are_coarse_and_any_word_reads_as_finite(word, norm):
-    assert all(0 <= value < np.inf for value in Declared.decode(word))
+    assert all(0 <= value < np.inf for value in Declared.decode(word)[:3])
     read = Declared.decode(Declared(norm, 0, 0).encode())
-    assert read == (pytest.approx(norm, rel=0.045), 0, 0)
+    assert read[:3] == (pytest.approx(norm, rel=0.045), 0, 0)
     assert Declared(1.01, 0, 0).encode() == Declared(0.99, 0, 0).encode()
 
 
@@ -82,8 +82,8 @@ def test_the_mean_of_buffers_keeps_masks_counters_and_positive_variances():
         TensorSpec(name=name, dtype=one.dtype.name, shape=one.shape, role=role)
         for (name, one), role in zip(base.items(), roles, strict=True)
     ]
-    means = {Section.CHANGE: np.float32([1]), Section.BUFFERS: np.float32([5, 1, -9, 0.5])}
-    buffers = update_of(Schema(tensors=tuple(specs)), base, means).buffers
+    schema, changes = Schema(tensors=tuple(specs)), np.float32([5, 1, -9, 0.5])
+    buffers = with_buffers(schema, base, quantised(schema, np.float32([1])), changes).buffers
     assert {name: one.tolist() for name, one in buffers.items()} == {
         "count": [3],
         "mask": [-np.inf, 2],

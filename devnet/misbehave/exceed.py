@@ -2,7 +2,6 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.model.schema import Array
 from node.round.dealer import Dealer
 from node.round.mailbox import Submission
 from node.secure.sections import Section
@@ -15,8 +14,8 @@ class Exceed(Cheat):
         strength = self.strength
 
         class Greedy(Dealer):
-            def factor(self, section: Section, values: Array) -> float:
-                return strength * super().factor(section, values)
+            def factor(self, section: Section) -> float:
+                return strength * super().factor(section)
 
         self.dealer_type = Greedy
         return await super().train(round_)

@@ -9,7 +9,7 @@ from node.secure.messages import Proposal
 
 class _Holder(Holder):
     def proposal(self) -> Proposal:
-        self.directions[-1] = np.eye(1, len(self.directions[-1]), dtype=np.float32).ravel()
+        self.directions[-1] = np.eye(1, self.directions[-1].size, dtype=np.float32).ravel()
         return super().proposal()
 
 

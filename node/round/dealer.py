@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from node.learning.model.schema import Array
+from node.learning.model.schema import Array, Readable
 from node.round.board import Board
 from node.secure.messages import Dealing, Opening, Step
 from node.secure.probes import probes_of, read_levels
-from node.secure.sections import Section, Summand, norm_of
+from node.secure.sections import Section, Summand
 from node.secure.sharing import (
     Masked,
     Share,
@@ -26,7 +26,7 @@ from node.system.concurrency import Compute
 class Integers:
     """Rounded towards 0, so that no section grows longer."""
 
-    sections: list[tuple[slice, Array, float]]
+    sections: list[tuple[slice, Readable, float]]
     """Each one's place, values and factor."""
     totals: Array
 
@@ -66,10 +66,10 @@ class Dealer:
             board.say(Step.ACKNOWLEDGE, hash_of(*statements), disputes)
         await board.listen()
 
-    def factor(self, section: Section, values: Array) -> float:
+    def factor(self, section: Section) -> float:
         """Clips and weights. Were the validators to weight integers, the sum's remainders would
         show who moved a coordinate."""
-        longest = max(self.terms.radii[section], norm_of(values))
+        longest = max(self.terms.radii[section], self._own.norms[section])
         return self.terms.unit(self.board.me) / longest
 
     def masked(self) -> Vector:
@@ -77,7 +77,7 @@ class Dealer:
         for section, span in self.terms.sections.items():
             values = self._own.sections[section]
             values = values if values.size else np.zeros(span.stop - span.start, np.float32)
-            sections.append((span, values, self.factor(section, values)))
+            sections.append((span, values, self.factor(section)))
         totals = self._own.totals.words(self.terms.shape, self.terms.shares[self.board.me])
         return Masked(Integers(sections, totals), [*self.seeds.values()])
 

@@ -13,7 +13,7 @@ from node.learning.screening.probe import Probe
 from node.learning.training.learner import Learner
 from node.learning.valuation.gradient import shared_gradient
 from node.secure.screens import MAX_PATTERNS, MIN_PARAMETERS, Inspection
-from node.secure.sections import Section, size_of, split
+from node.secure.sections import Section, size_of, span_of
 
 
 def inspect(learner: Learner, base: State, round: int, mean: Update) -> Inspection:
@@ -39,7 +39,7 @@ def inspect(learner: Learner, base: State, round: int, mean: Update) -> Inspecti
     if "foreign" in wanted and (layer := reading.layer) and layer.reads_data:
         shape = layer.gradient.shape
         change: Array = mean.levels[layer.name].ravel()[:].reshape(shape).astype(np.float32)
-        gradient = split(schema.parameters, found.gradient)[layer.name].reshape(shape)
+        gradient = found.gradient[span_of(schema, layer.name)].reshape(shape)
         patterns = foreign_outputs(change, gradient, layer.whitening.inverse, MAX_PATTERNS)
         found = found._replace(layer=layer.name, patterns=patterns)
     return found

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from incentives.scores import encode_findings, encode_scores
 from node.chain.messages import Outcome
 from node.chain.records import ModelRecord, Round, Selection
 from node.learning.model.codec import Model, decode_update
+from node.learning.model.schema import Streamed, pieces_of
 from node.learning.training.learner import Learner
 from node.learning.valuation.gradient import holdout_gradient
 from node.round.board import Board, Means
@@ -31,7 +33,7 @@ from p2p.cid import DAG_CBOR, Cid
 
 log = logging.getLogger(__name__)
 
-_Saved = tuple[list[memoryview], Shape, list[float]]
+_Saved = tuple[list[int], Shape, list[float]]
 
 
 class Conclusion(NamedTuple):
@@ -56,23 +58,24 @@ class SecureRound:
             self._board = None
 
     def summand(self, round_: Round) -> Summand | None:
-        if (saved := self._journal.load("summand", sum_name(round_))) is None:
+        if (saved := self._journal.load_long("summand", sum_name(round_))) is None:
             return None
-        sections, shape, totals = msgspec.msgpack.decode(saved, type=_Saved)
-        return Summand(
-            [np.frombuffer(one, np.float32) for one in sections], Totals(shape, np.array(totals))
-        )
+        head, body = saved
+        sizes, shape, totals = msgspec.msgpack.decode(head, type=_Saved)
+        places = zip(accumulate(sizes), sizes, strict=True)
+        sections = [Streamed(body, 4 * (end - size), np.dtype("f4"), size) for end, size in places]
+        return Summand([*sections], Totals(shape, np.array(totals)))
 
     def save_summand(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Summand:
         """Saves this member's update, with what else it puts into the sum."""
         schema = self.means.blobs.schema
         update = decode_update(schema, base.tensors, data, learner.layout)
-        gradient = holdout_gradient(learner, base, round_.number)
         totals = own_totals(learner, base, round_.number)
+        gradient = holdout_gradient(learner, base, round_.number)
         own = Summand.of(schema, base.tensors, update, gradient, totals)
-        sections = [one.view(np.uint8).data for one in own.sections]
-        saved = msgspec.msgpack.encode((sections, totals.shape, totals.values.tolist()))
-        self._journal.save("summand", sum_name(round_), saved)
+        head = ([one.size for one in own.sections], totals.shape, totals.values.tolist())
+        body = (piece.data for section in own.sections for piece in pieces_of(section))
+        self._journal.save_long("summand", sum_name(round_), msgspec.msgpack.encode(head), body)
         return own
 
     async def deal(self, round_: Round, dealer_type: type[Dealer]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from node.learning.model.schema import Array, Schema
+from node.learning.model.schema import Array, Readable, Schema
 from node.learning.model.sketch import WIDE, signs_of
 from node.secure.messages import Opening, Proposal
 from node.secure.screens import (
@@ -53,12 +53,12 @@ class _Unsketched:
         return np.asarray(self.row[: piece.stop - piece.start] * self.signs[piece])
 
 
-def chunks_of(directions: Sequence[Array]) -> Iterator[memoryview]:
+def chunks_of(directions: Sequence[Readable]) -> Iterator[memoryview]:
     """Each scaled to the probes' norm: the sum's sections, the gradient, and the screens' rows."""
     return (levels.view(np.uint8).data for one in directions for levels in _levels(one))
 
 
-def fit(levels: Vector, directions: Sequence[Array]) -> bool:
+def fit(levels: Vector, directions: Sequence[Readable]) -> bool:
     start = 0
     for direction in directions:
         error = 0.0
@@ -122,7 +122,7 @@ def probes_of(transcript: Transcript, levels: Vector, opening: Opening) -> list[
     return [Probe(*place, hash_of(opening.dither_seed, n)) for n, place in enumerate(places)]
 
 
-def _levels(direction: Array) -> Iterator[Array]:
+def _levels(direction: Readable) -> Iterator[Array]:
     scale = PROBE_UNITS / (norm_of(direction) or 1.0)
-    for piece in pieces_in([slice(0, len(direction))]):
+    for piece in pieces_in([slice(0, direction.size)]):
         yield np.rint(direction[piece].astype(np.float64) * scale).astype(LEVEL)

@@ -13,7 +13,7 @@ import numpy as np
 
 from incentives.scores import Refusal
 from node.learning.model.codec import Update, quantise
-from node.learning.model.schema import Array, Schema, TensorSpec
+from node.learning.model.schema import Array, Readable, Schema, TensorSpec
 
 GRADIENTS, RANDOM = 4, 2
 MIN_PARAMETERS = 8192
@@ -29,7 +29,7 @@ TOLERANCE = 0.05
 class Inspection(NamedTuple):
     """What a validator finds when it tries the sum on the shared set."""
 
-    gradient: Array
+    gradient: Readable
     """The mean along the step, over the base model's loss."""
     remainders: Array | None = None
     """Sketches of batch gradients, with the last steps taken out."""

@@ -2,16 +2,24 @@
 
 import math
 import struct
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from node.learning.model.codec import Update, quantise
-from node.learning.model.schema import Array, Schema, Tensors, TensorSpec, pieces_of
+from node.learning.model.schema import (
+    Array,
+    Joined,
+    Readable,
+    Schema,
+    Tensors,
+    TensorSpec,
+    pieces_of,
+)
 from node.secure.totals import MOST, Shape, Totals
 
 STEPS_AN_OCTAVE = 8
@@ -49,27 +57,28 @@ class Declared(NamedTuple):
 
 @dataclass(frozen=True)
 class Summand:
-    sections: list[Array]
+    sections: list[Readable]
     """Flat and float32. One that the task has no use for is empty."""
     totals: Totals
 
     @classmethod
     def of(
-        cls, schema: Schema, base: Tensors, update: Update, gradient: Array, totals: Totals
+        cls, schema: Schema, base: Tensors, update: Update, gradient: Readable, totals: Totals
     ) -> Self:
-        change = (
-            update.levels[name].ravel()[:] * np.float32(by) for name, by in update.scales.items()
-        )
         with np.errstate(all="ignore"):  # A mask's infinities stay as they are.
-            buffers = flat(
+            buffers = Joined(
                 update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
                 for s in _float_buffers(schema)
-            )
-        return cls([flat(change), np.nan_to_num(buffers, posinf=0, neginf=0), gradient], totals)
+            )[:]
+        return cls([update.flat, np.nan_to_num(buffers, posinf=0, neginf=0), gradient], totals)
+
+    @cached_property
+    def norms(self) -> list[float]:
+        return list(map(norm_of, self.sections))
 
     @property
     def declared(self) -> Declared:
-        change, buffers, gradient = map(norm_of, self.sections)
+        change, buffers, gradient = self.norms
         return Declared(change, buffers, gradient, self.totals.shape)
 
 
@@ -78,30 +87,36 @@ def size_of(schema: Schema, section: Section) -> int:
     return sum(spec.size for spec in specs)
 
 
-def flat(arrays: Iterable[Array]) -> Array:
-    parts = [array.ravel() for array in arrays]
-    return np.concatenate(parts or [np.zeros(0)], dtype=np.float32)
-
-
-def norm_of(values: Array) -> float:
+def norm_of(values: Readable) -> float:
     """The same bits on any machine, since the order of the additions is fixed."""
     wide = (piece.astype(np.float64) for piece in pieces_of(values))
     return math.sqrt(math.fsum(np.add.accumulate(piece * piece)[-1] for piece in wide))
 
 
-def update_of(schema: Schema, base: Tensors, means: Mapping[Section, Array]) -> Update:
-    """The authors' mean, as if one member had submitted it. Integer buffers stay the base's."""
-    changes = split(schema.parameters, means[Section.CHANGE])
-    update = quantise(schema, lambda spec: changes[spec.name].copy())
+def quantised(schema: Schema, change: Array) -> Update:
+    """The authors' mean change, as if one member had submitted it."""
+    changes = split(schema.parameters, change)
+    return quantise(schema, lambda spec: changes[spec.name].copy())
+
+
+def with_buffers(schema: Schema, base: Tensors, update: Update, changes: Readable | None) -> Update:
+    """Integer buffers stay the base's."""
     buffers = {spec.name: base[spec.name] for spec in schema.buffers}
-    if Section.BUFFERS in means:
+    if changes is not None:
         specs = _float_buffers(schema)
-        for spec, change in zip(specs, split(specs, means[Section.BUFFERS]).values(), strict=True):
+        for spec, change in zip(specs, split(specs, changes[:]).values(), strict=True):
             old, largest = base[spec.name].astype(np.float64), float(spec.limits.max)
             least = old * LEAST_VARIANCE if spec.name.endswith("running_var") else -largest
             new = (old + change.reshape(spec.shape)).clip(least, largest)
             buffers[spec.name] = np.where(np.isfinite(old), new, old).astype(spec.numpy_dtype)
     return Update(update.scales, update.levels, buffers)
+
+
+def span_of(schema: Schema, name: str) -> slice:
+    """Of a parameter within a section."""
+    ends = accumulate(spec.size for spec in schema.parameters)
+    pairs = zip(schema.parameters, ends, strict=True)
+    return next(slice(end - spec.size, end) for spec, end in pairs if spec.name == name)
 
 
 def split(specs: list[TensorSpec], values: Array) -> dict[str, Array]:

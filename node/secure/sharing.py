@@ -86,6 +86,14 @@ def inner_products(shares: Sequence[Vector], probes: Sequence[Probe]) -> list[li
     return rows
 
 
+def floats_of(vector: Vector, span: slice) -> Array:
+    """Its entries there, as the integers nearest to 0."""
+    values = np.empty(span.stop - span.start, np.float32)
+    for piece in pieces_in([span]):
+        values[piece.start - span.start : piece.stop - span.start] = vector[piece].view("<i8")
+    return values
+
+
 def signed_sums(rows: Iterable[Sequence[int]]) -> list[int]:
     """Of each column, modulo 2⁶⁴ and nearest to 0."""
     return [(sum(column) + 2**63) % 2**64 - 2**63 for column in zip(*rows, strict=True)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from incentives.scores import Mark, Refusal
 from node.learning.model.codec import Model, Update
-from node.learning.model.schema import Array
+from node.learning.model.schema import Readable
 from node.secure import probes
 from node.secure.messages import (
     Bytes32,
@@ -27,20 +27,20 @@ from node.secure.messages import (
 )
 from node.secure.scoring import marks_of
 from node.secure.screens import Inspect, Inspection, without_patterns
-from node.secure.sections import Section, norm_of, update_of
+from node.secure.sections import Section, norm_of, quantised, with_buffers
 from node.secure.sharing import (
     RING,
     Probe,
     Share,
     Vector,
     agreed_seed,
+    floats_of,
     inner_products,
     is_usable,
     pieces_in,
     public_key,
     signed_sums,
 )
-from node.secure.terms import RADIUS_UNITS
 from node.secure.totals import Totals
 from node.secure.transcript import NOTHING, Transcript, hash_of, short_body
 from node.system.concurrency import Compute
@@ -79,7 +79,7 @@ class Tally:
         """These hold also when the sum fails."""
         self.after = NOTHING
         self.dealt: dict[int, Dealt] = {}
-        self.directions: list[Array] = []
+        self.directions: list[Readable] = []
         self.slope = 0.0
         self.inspection = Inspection(np.zeros(0))
         self.opening = Opening(NOTHING, NOTHING, False, False, {})
@@ -99,6 +99,7 @@ class Tally:
         openings = await self._openings(parts)
         confirmed = await self._acknowledgements(openings)
         self.marks |= marks_of(self.transcript, [*openings.values()], confirmed, self.slope)
+        self.probes = []
         if update is None:
             raise SumFailedError(Cause.OVERFLOW)
         if proposal.patterns:
@@ -193,22 +194,20 @@ class Tally:
 
     def _add_up(self, parts: Collection[Vector]) -> Update | None:
         """The authors' mean, unless it is too long. Also sets the probes' directions."""
-        terms, total, means = self.terms, Share((), [*parts]), dict[Section, Array]()
-        longest = RADIUS_UNITS * math.fsum(terms.shares[author] for author in self.dealt)
-        fits = True
+        terms, total, means = self.terms, Share((), [*parts]), dict[Section, Readable]()
+        longest, fits = math.fsum(map(terms.unit, self.dealt)), True
         for section, span in terms.sections.items():
-            values = np.empty(span.stop - span.start, np.float32)
-            for piece in pieces_in([span]):
-                values[piece.start - span.start : piece.stop - span.start] = total[piece].view(
-                    "<i8"
-                )
+            values = floats_of(total, span)
             fits &= (norm := norm_of(values)) <= CLIPPED_UP_TO * longest
             values *= np.float32(terms.radii[section] / max(norm, longest))
-            means[section] = values
+            if section is Section.CHANGE:  # As 16-bit levels, it takes half of the memory.
+                update = quantised(self._schema, values)
+            means[section] = update.flat if section is Section.CHANGE else values
+            del values
         self.directions = [*means.values()]
         if not fits:
             return None
-        update = update_of(self._schema, self._base.tensors, means)
+        update = with_buffers(self._schema, self._base.tensors, update, means.get(Section.BUFFERS))
         if Section.GRADIENT in means:
             self.inspection = Inspection(means[Section.GRADIENT])
         elif self._inspect:

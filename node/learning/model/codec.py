@@ -15,6 +15,7 @@ from node.learning.model.compression.int16 import int16
 from node.learning.model.schema import (
     Array,
     Data,
+    Joined,
     Readable,
     Schema,
     Tensors,
@@ -51,6 +52,10 @@ class Update:
                 for name, scale in self.scales.items()
             )
         )
+
+    @property
+    def flat(self) -> Joined:
+        return Joined((self.levels[name] for name in self.scales), self.scales.values())
 
     def sketch(self, width: int = WIDTH) -> Array:
         """Not kept between scoring and attesting: it would cost a validator 64 kB an update."""

@@ -2,9 +2,11 @@
 
 import hashlib
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -108,6 +110,28 @@ class Streamed:
     def __getitem__(self, piece: slice) -> Array:
         start, stop = (self.offset + n * self.dtype.itemsize for n in piece.indices(self.size)[:2])
         return np.frombuffer(self.stream[start:stop], self.dtype)
+
+
+class Joined:
+    """Tensors one after the other, each times its scale, as one flat float32 vector."""
+
+    def __init__(self, parts: Iterable[Readable], scales: Iterable[float] | None = None) -> None:
+        self._parts = [part.ravel() for part in parts]
+        self._scales = [1.0] * len(self._parts) if scales is None else list(scales)
+        self._starts = [0, *accumulate(part.size for part in self._parts)]
+        self.size = self._starts[-1]
+
+    def ravel(self) -> Self:
+        return self
+
+    def __getitem__(self, piece: slice) -> Array:
+        start, stop, _ = piece.indices(self.size)
+        values = np.empty(stop - start, np.float32)
+        for n in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, stop)):
+            first, low = self._starts[n], max(self._starts[n], start)
+            own = self._parts[n][low - first : stop - first]
+            values[low - start :][: len(own)] = own * np.float32(self._scales[n])
+        return values
 
 
 def bfloat16() -> np.dtype[Any]:

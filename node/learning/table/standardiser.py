@@ -2,7 +2,7 @@
 
 A task's own scales come from one site's file. This layer's buffers correct them. After each round's
 training a site moves them towards its own rows, and the federation averages them as it does any
-buffer. So they settle where all sites' rows together have a mean of 0 and a spread of 1.
+buffer. So they settle near the sites' common mean and spread, and clipping bounds each site's say.
 """
 
 from collections.abc import Iterable, Sequence

@@ -119,6 +119,12 @@ class Game:
             self._loss(weight)
         return path.network.gradient()
 
+    def base_gradient(self) -> Tensors:
+        """Before the model has been moved."""
+        self._path.network.module.zero_grad()
+        self._loss()
+        return self._path.network.gradient()
+
     def cosines(self) -> Vector:
         """Of each update with the sum of all."""
         path = self._path
