@@ -16,7 +16,7 @@ USELESS = (
     *("alie", "ipm", "replay", "replay:0.5", "copy"),
 )
 GREEDY = ("on-off", "coast", "overfit", "withhold", "lie", "lie:0", "lazy", "exceed", "befriend")
-OTHERS = ("backdoor", "scale", "label-noise", "no-reveal", "false-attest", "appeal")
+OTHERS = ("backdoor", "scale", "label-noise", "no-reveal", "false-attest", "appeal", "cover-up")
 COMPARED = [
     *((name, hostile) for name in ("sign-flip", "alie", "backdoor") for hostile in (4, 8)),
     *((name, 8) for name in ("label-flip", "noise", "ipm", "scale")),

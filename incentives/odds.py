@@ -18,8 +18,14 @@ def capture_odds(members: int, hostile: int, validators: int) -> float:
     """At most: that no validator is left to appeal, or that the appeal has a hostile majority."""
     if members <= validators:
         return majority_odds(members, hostile, validators)
-    all_hostile = _at_least(validators, members, hostile, validators)
+    all_hostile = exposure_odds(members, hostile, validators)
     return min(all_hostile + majority_odds(members, hostile, APPEAL_COMMITTEE), 1)
+
+
+def exposure_odds(members: int, hostile: int, validators: int) -> float:
+    """That every validator is hostile, so that together they can read secret updates."""
+    validators = min(validators, members)
+    return _at_least(validators, members, hostile, validators)
 
 
 def _at_least(count: int, members: int, hostile: int, validators: int) -> float:

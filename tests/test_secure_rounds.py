@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from devnet.misbehave.alter_score import AlterScore
+from devnet.misbehave.befriend import Befriend
 from devnet.misbehave.false_probe import FalseProbe
 from fedledger import Federation
 from incentives.scores import Median, Refusal
@@ -260,6 +261,33 @@ def test_a_holder_who_lies_is_blamed_and_holds_no_share_of_the_retry(tmp_path, c
     first, retry = played(tmp_path, arrange).ledger.attempts
     assert first.blamed == {first.committee[0]: cause}
     assert (retry.accepted, retry.fees[first.committee[0]]) == ([0, 1, 2, 3], 0)
+
+
+def test_a_score_that_no_update_can_have_fails_the_attempt(tmp_path):
+    """Otherwise one friend could take the blame for any number of others."""
+
+    class Dumping(Holder):
+        def own_opening(self):
+            opening = super().own_opening()
+            if 3 in opening.rows:
+                opening.rows[3].products[-1] += 2**56
+                opening.rows[4].products[-1] -= 2**56
+            return opening
+
+    def arrange(_, handlers):
+        handlers[4].holder_type = Dumping
+        handlers[3].dealer_type = handlers[4].dealer_type = Befriend.dealer_type
+
+    first, retry = played(tmp_path, arrange, members=5).ledger.attempts
+    assert first.void
+    assert [retry.findings[3], retry.findings[4]] == [Refusal.TOO_LONG] * 2
+
+
+def test_a_friends_scores_do_not_bring_an_excluded_member_back_at_once(tmp_path):
+    options = ("--peers", 6, "--rounds", 5, "--set", "committee=6", "--misbehave", "cover-up=2")
+    devnet(tmp_path / "run", *options)
+    rounds = [Federation.open(tmp_path / "run").round(number) for number in range(1, 6)]
+    assert [one.accepted for one in rounds] == [6, 5, 4, 4, 4]
 
 
 def audited(run):

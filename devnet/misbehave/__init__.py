@@ -8,7 +8,7 @@ from node.errors import ConfigError
 
 NEED_OPEN_UPDATES = ("copy", "withhold", "lie", "lazy", "false-attest")
 NEED_SECURE_AGGREGATION = (
-    *("alter-sum", "alter-score", "false-probe", "withhold-part", "befriend"),
+    *("alter-sum", "alter-score", "false-probe", "withhold-part", "befriend", "cover-up"),
     *("exceed", "overflow", "bad-shares", "dispute"),
 )
 CHEATS = (

@@ -112,6 +112,8 @@ def devnet_summary(report: DevnetReport, file: TextIO) -> None:
         console.print(f"Simulated time spent waiting for trainers: {seconds:,.0f} s")
     if report.backdoor_success is not None:
         console.print(f"The backdoor works on {report.backdoor_success:.1%} of test samples.")
+    if not report.config["settings"]["secure_aggregation"]:
+        console.print("Updates were open: every peer could read each of them.")
     run = shlex.quote(report.dir)
     console.print(
         f"Model {report.model}\n\nTry next:\n"
@@ -161,6 +163,8 @@ def odds(view: FederationView) -> None:
             f"{min(view.seats, case.members)} validators in {_percent(case.majority)} of rounds, "
             f"and win despite an appeal in {_percent(case.capture)}. The chance that they do "
             f"so at least once in {view.rounds} rounds is {_percent(case.capture_in_run)}."
+            + f" That they ever hold every share of an update is {_percent(case.exposure_in_run)}."
+            * view.secure_aggregation
         )
 
 

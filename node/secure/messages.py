@@ -122,7 +122,7 @@ _WORDS = {
     Cause.FALSE_PROBE: "published a false probe",
     Cause.TOO_FEW: "too few members took part to keep each update secret",
     Cause.OTHER_AUTHORS: "a sum of other authors was already revealed",
-    Cause.OVERFLOW: "the sum was far longer than its authors' radius allows",
+    Cause.OVERFLOW: "the sum or an update was longer than the radius allows",
 }
 
 

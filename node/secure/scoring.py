@@ -5,11 +5,12 @@ an update, so a member's own last scores stand in for that spread.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from incentives.scores import FULL, Mark, Median, Refusal, Score
-from incentives.settlement import PAR
+from incentives.settlement import NEUTRAL, PAR
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.secure.messages import Opening
@@ -21,27 +22,38 @@ from node.secure.terms import MIN_AUTHORS, Terms
 from node.secure.transcript import Transcript
 
 RECENT_ROUNDS = 3
+PROBATION_SCORE = 820
+"""It regains 500 points of reputation."""
 SLACK = 1.05
 """For the dither and the probes' tolerance, in each author's test of length."""
 
 
+def numbers_of(terms: Terms, openings: Sequence[Opening]) -> dict[int, list[float]]:
+    """Each author's inner products, as they would be with a radius of 1 and all of the weight."""
+    sums = {a: signed_sums(one.rows[a].products for one in openings) for a in openings[0].rows}
+    return {author: [one / terms.unit(author) for one in own] for author, own in sums.items()}
+
+
+def too_long(terms: Terms, numbers: Mapping[int, Sequence[float]]) -> list[int]:
+    """The authors with a length or a score that no clipped update can have."""
+    count, most = len(terms.sections) + 1, SLACK * PROBE_UNITS
+    return [author for author, own in numbers.items() if max(map(abs, own[:count])) > most]
+
+
 def marks_of(
-    transcript: Transcript, openings: Sequence[Opening], confirmed: Mapping[int, bool], slope: float
+    transcript: Transcript,
+    opened: Mapping[int, Sequence[float]],
+    confirmed: Mapping[int, bool],
+    slope: float,
 ) -> dict[int, Mark]:
-    """From every holder's opening, and from whether the authors accepted their numbers."""
-    terms, marks, numbers = transcript.terms, dict[int, Mark](), dict[int, list[float]]()
-    for author in openings[0].rows:
-        sums = signed_sums(opening.rows[author].products for opening in openings)
-        own = [one / terms.unit(author) for one in sums]
-        if any(abs(along) > SLACK * PROBE_UNITS for along in own[: len(terms.sections)]):
-            marks[author] = Refusal.TOO_LONG
-        elif not openings[0].is_scored:
-            continue
-        elif not confirmed.get(author):
-            marks[author] = Refusal.FALSE_DISPUTE if author in confirmed else Refusal.UNCONFIRMED
-        else:
-            numbers[author] = own[len(terms.sections) :]
-    if openings[0].is_screened and len(numbers) >= MIN_AUTHORS:
+    """`confirmed` says, for each author who answered, whether it accepted its numbers."""
+    terms = transcript.terms
+    numbers = {a: own[len(terms.sections) :] for a, own in opened.items() if confirmed.get(a)}
+    marks: dict[int, Mark] = {
+        author: Refusal.FALSE_DISPUTE if author in confirmed else Refusal.UNCONFIRMED
+        for author in opened.keys() - numbers.keys()
+    }
+    if sum(len(own) > 1 for own in numbers.values()) >= MIN_AUTHORS:
         authors, wanted = sorted(numbers), transcript.blobs.charter.settings.screens
         rows = np.array([numbers[author][1:] for author in authors]) / NOISE_LEVELS
         found = refusals(rows, np.array([terms.lengths[author] for author in authors]), wanted)
@@ -52,12 +64,33 @@ def marks_of(
         for author, own in numbers.items()
         if author not in marks
     }
-    return marks | with_spread(transcript.ledger, transcript.round, points)
+    ledger, round_ = transcript.ledger, transcript.round
+    return marks | with_spread(ledger, round_, with_probation(ledger, round_, points))
 
 
 def score_scale(terms: Terms, slope: float) -> float:
     """From an inner product in its author's unit to a part of the loss."""
     return -terms.radii[Section.CHANGE] * slope / PROBE_UNITS
+
+
+def with_probation(ledger: Ledger, round_: Round, points: Mapping[int, int]) -> dict[int, int]:
+    """A holder can give any score to a friend without reputation, whose weight is next to nothing.
+    So such a member first waits, twice as long after each loss, and then regains little at once."""
+    standings = round_.updates.standings
+    if round_.by_weight or not any(standings[author].reputation for author in points):
+        return dict(points)
+
+    def most(author: int) -> int:
+        if standings[author].reputation:
+            return FULL
+        past = [
+            (n, paid.reputation) for n, paid in ledger.members[author].history if n < round_.number
+        ]
+        pairs = pairwise([(0, NEUTRAL), *past])
+        losses = [number for (_, before), (number, after) in pairs if before and not after]
+        return PROBATION_SCORE * (round_.number > max(losses, default=0) + (2 << len(losses)))
+
+    return {author: min(score, most(author)) for author, score in points.items()}
 
 
 def with_spread(ledger: Ledger, round_: Round, points: Mapping[int, int]) -> dict[int, Score]:

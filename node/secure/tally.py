@@ -25,7 +25,7 @@ from node.secure.messages import (
     Step,
     SumFailedError,
 )
-from node.secure.scoring import marks_of
+from node.secure.scoring import marks_of, numbers_of, too_long
 from node.secure.screens import Inspect, Inspection, without_patterns
 from node.secure.sections import Section, norm_of, quantised, with_buffers
 from node.secure.sharing import (
@@ -98,10 +98,11 @@ class Tally:
         proposal = await self._agree_on_probes(commitments, is_scored=update is not None)
         openings = await self._openings(parts)
         confirmed = await self._acknowledgements(openings)
-        self.marks |= marks_of(self.transcript, [*openings.values()], confirmed, self.slope)
-        self.probes = []
-        if update is None:
+        self.probes, numbers = [], numbers_of(self.terms, [*openings.values()])
+        if (convicted := too_long(self.terms, numbers)) or update is None:
+            self.marks |= dict.fromkeys(convicted, Refusal.TOO_LONG)
             raise SumFailedError(Cause.OVERFLOW)
+        self.marks |= marks_of(self.transcript, numbers, confirmed, self.slope)
         if proposal.patterns:
             foreign = (proposal.layer, np.array(proposal.patterns))
             update = await self.compute(partial(without_patterns, self._schema, update, *foreign))

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from incentives.odds import capture_odds, majority_odds
+from incentives.odds import capture_odds, exposure_odds, majority_odds
 from node.chain.ledger import Ledger
 from node.views.common import Amount
 
@@ -18,6 +18,8 @@ class Odds(BaseModel):
     """That an appeal does not stop them either."""
     capture_in_run: float
     """That this happens in at least one of the federation's rounds."""
+    exposure_in_run: float
+    """That they can read the others' updates in at least one round."""
 
 
 class FederationView(BaseModel):
@@ -78,7 +80,10 @@ def federation(ledger: Ledger) -> FederationView:
 
 def secrecy(ledger: Ledger) -> str:
     if not ledger.is_secure:
-        return "Updates are open: every member and invited auditor can read each of them."
+        return (
+            "Updates are open: every member and invited auditor can read each of them. "
+            "docs/secure-aggregation.md lists the settings that make them so."
+        )
     pair = " If only two members take part, each can work out the other's from the sum."
     return (
         "Updates are secret: members see only their sum, unless all who hold shares collude."
@@ -90,6 +95,10 @@ def _odds(ledger: Ledger) -> list[Odds]:
     members = max(sum(member.staked for member in ledger.members), ledger.rules["minMembers"])
     validators = ledger.rules["committee"]
     capture = capture_odds if ledger.version > 1 else majority_odds
+
+    def exposure(hostile: int) -> float:
+        return exposure_odds(members, hostile, validators) if ledger.is_secure else 1.0
+
     return [
         Odds(
             members=members,
@@ -97,6 +106,7 @@ def _odds(ledger: Ledger) -> list[Odds]:
             majority=majority_odds(members, hostile, validators),
             capture=(each := capture(members, hostile, validators)),
             capture_in_run=1 - (1 - each) ** ledger.rules["rounds"],
+            exposure_in_run=1 - (1 - exposure(hostile)) ** ledger.rules["rounds"],
         )
         for hostile in sorted({max(members // 5, 1), max(2 * members // 5, 1)})
     ]
