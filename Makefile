@@ -61,7 +61,9 @@ fairness: .venv/installed-benchmarks tools
 	$(BIN)/python benchmarks/tables.py
 
 secure: .venv/installed-benchmarks tools
+	$(BIN)/python benchmarks/secrecy.py
 	$(BIN)/python benchmarks/secure.py
+	$(BIN)/python benchmarks/attacks.py --secure --seed 501 --seed 502 --seed 503 eight four small
 
 methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods

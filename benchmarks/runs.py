@@ -11,6 +11,8 @@ import fedledger
 from devnet.report import DevnetReport
 
 FASHION = "fashion-mnist"
+UNSHARED = "unshared"
+"""A task in this folder."""
 UNPACKED = Path(__file__).parents[1] / ".tools/usr/share/datasets" / FASHION
 
 
@@ -38,6 +40,8 @@ class Bench:
         if not path.exists():
             settings = dict(run.settings) | {"secure_aggregation": self.secure}
             options = run._asdict() | {"settings": settings, "workers": 1}
+            if run.task == UNSHARED:
+                options["task"] = Path(__file__).with_name(UNSHARED)
             data = [UNPACKED] if run.task == FASHION and UNPACKED.exists() else []
             with tempfile.TemporaryDirectory() as scratch:
                 report = fedledger.run_devnet(**options, data=data, dir=scratch)

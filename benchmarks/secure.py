@@ -1,4 +1,4 @@
-"""Secure rounds beside open ones, with and without attackers. Prints the tables of
+"""Secure rounds beside open ones, and attacks on a task without a shared set. Prints tables of
 docs/secure-aggregation.md."""
 
 from pathlib import Path
@@ -8,23 +8,17 @@ import click
 
 from attacks import ALONE, backdoor, pay_cells
 from fairness import CASES
-from runs import Bench, Run, accuracy, judged, row
+from runs import UNSHARED, Bench, Run, accuracy, judged, row
 
-SECURE = (("secure_aggregation", True),)
-STRATEGIES = (
-    *("sign-flip", "label-flip", "noise", "alie", "replay"),
-    *("on-off", "overfit", "exceed", "backdoor"),
-)
-HOSTILE = 4
+STRATEGIES = ("sign-flip", "label-flip", "noise", "replay", "alie", "cover-up", "backdoor")
 
 
-def honest(bench, seeds):
+def honest(folder, seeds):
     titles = ("Secure", "Open", "Rejected", "Correlation of pay, lowest")
     row("No attackers", *titles, heading=True)
     for name, case in CASES.items():
-        secret, open_ = (
-            bench.reports(Run(seed, settings=s, **case) for seed in seeds) for s in (SECURE, ())
-        )
+        runs = [Run(seed, **case) for seed in seeds]
+        secret, open_ = (Bench(folder, secure).reports(runs) for secure in (True, False))
         ours, theirs = (mean(map(accuracy, reports)) for reports in (secret, open_))
         rounds = [one for report in secret for one in report.rounds]
         rejected = 100 - 100 * sum(r.accepted for r in rounds) / sum(r.updates for r in rounds)
@@ -42,35 +36,33 @@ def rewards(report):
     return [float(peer.rewards) for peer in report.peers]
 
 
-def attacked(bench, seeds):
-    def runs(name):
-        return [Run(seed, name and f"{name}={HOSTILE}", settings=SECURE) for seed in seeds]
+def unshared(folder, seeds):
+    def reports(name):
+        runs = [
+            Run(seed, name and f"{name}=2", task=UNSHARED, peers=10, rounds=10) for seed in seeds
+        ]
+        return Bench(folder, secure=True).reports(runs)
 
-    bench.reports(run for name in ("", ALONE, *STRATEGIES) for run in runs(name))
-    alone = mean(map(accuracy, bench.reports(runs(ALONE))))
+    alone = mean(map(accuracy, reports(ALONE)))
     titles = ("Accuracy", f"Against {alone:.1f}% alone", "Share of pay", "Against honest pay")
-    row(f"{HOSTILE} hostile", *titles, heading=True)
+    row("2 of 10, no shared set", *titles, heading=True)
     for name in (ALONE, *STRATEGIES):
-        reports = bench.reports(runs(name))
-        result = f"{(reached := mean(map(accuracy, reports))):.1f}%"
+        found = reports(name)
+        result = f"{(reached := mean(map(accuracy, found))):.1f}%"
         if name == "backdoor":
-            success = mean(map(backdoor, reports))
-            result += "; " + judged(f"works on {success:.1f}%", success < 10)
-        kind = "lie" if name == "exceed" else name
-        pay = pay_cells(kind, HOSTILE, reports, bench.reports(runs("")), HOSTILE)
-        row(f"`{name}`", result, judged(f"{reached - alone:+.1f}", reached >= alone - 1), *pay)
+            result += f"; works on {mean(map(backdoor, found)):.1f}%"
+        row(
+            f"`{name}`", result, f"{reached - alone:+.1f}", *pay_cells("", 2, found, reports(""), 4)
+        )
 
 
 @click.command(help=__doc__)
-@click.argument("parts", type=click.Choice(PARTS := ("honest", "attacked")), nargs=-1)
-@click.option("--seed", "seeds", type=int, multiple=True, default=(401, 402, 403))
+@click.argument("parts", type=click.Choice(PARTS := ("honest", "unshared")), nargs=-1)
+@click.option("--seed", "seeds", type=int, multiple=True, default=(501, 502, 503))
 @click.option("--dir", "folder", type=click.Path(path_type=Path), default="runs/benchmarks")
 def main(parts, seeds, folder):
     for part in parts or PARTS:
-        if part == "honest":
-            honest(Bench(folder), seeds)
-        else:
-            attacked(Bench(folder), seeds[:1])
+        (honest if part == "honest" else unshared)(folder, seeds)
 
 
 if __name__ == "__main__":

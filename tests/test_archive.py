@@ -23,14 +23,20 @@ from p2p.cid import Cid
 from p2p.manifest import Manifest
 from p2p.store import DiskStore
 from scripted import scripted
-from support import ROOT, TINY_TASK, cli, devnet, write_task
+from support import ROOT, TINY_TASK, cli, devnet, serving, write_task
 
 
 @pytest.fixture(scope="module")
-def archive(default_run, tmp_path_factory):
+def archive(open_run, tmp_path_factory):
     path = tmp_path_factory.mktemp("archive") / "run.zip"
-    Federation.open(default_run).archive(path)
+    Federation.open(open_run).archive(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def served_open(open_run, tmp_path_factory):
+    with serving(shutil.copytree(open_run, tmp_path_factory.mktemp("served") / "run")) as server:
+        yield server
 
 
 @pytest.fixture
@@ -52,7 +58,7 @@ def packed(parts, path, compression=zipfile.ZIP_STORED):
 
 
 class Forgery:
-    """The default run's archive, open for changes."""
+    """An open run's archive, open for changes."""
 
     def __init__(self, path):
         self.parts, self.blocks = parts_of(path), []
@@ -118,10 +124,10 @@ ALTERATIONS = {  # Each in round 3.
 }
 
 
-def test_an_archive_verifies_offline_and_holds_no_key(archive, default_run, tmp_path):
+def test_an_archive_verifies_offline_and_holds_no_key(archive, open_run, tmp_path):
     model, page = tmp_path / "model.safetensors", tmp_path / "report.html"
-    Federation.open(default_run).export(model, round=6)
-    key = default_run / "federation.key"
+    Federation.open(open_run).export(model, round=6)
+    key = open_run / "federation.key"
     assert key.read_bytes()[:16] not in archive.read_bytes()
     keyless = audit_archive(archive, model)
     assert (keyless.result, keyless.model.round, keyless.checked["aggregates"]) == (
@@ -129,7 +135,7 @@ def test_an_archive_verifies_offline_and_holds_no_key(archive, default_run, tmp_
         6,
         0,
     )
-    assert keyless.model == Federation.open(default_run).provenance(keyless.model.model)
+    assert keyless.model == Federation.open(open_run).provenance(keyless.model.model)
     options = ("--archive", archive, "--federation-key", key, "--model", model, "--report", page)
     text = cli("audit", *options).stdout
     assert "80 payouts, 91 blobs, 10 aggregates, 50 score sheets" in text
@@ -143,18 +149,18 @@ def test_an_archive_verifies_offline_and_holds_no_key(archive, default_run, tmp_
         assert expected in page.read_text()
 
 
-def test_kubo_imports_the_blobs(archive, default_run, kubo, tmp_path):
+def test_kubo_imports_the_blobs(archive, open_run, kubo, tmp_path):
     (tmp_path / BLOCKS).write_bytes(parts_of(archive)[BLOCKS])
     assert kubo("dag", "import", tmp_path / BLOCKS).count(b"success") == 1 + 11 + 80
     kubo("repo", "gc")
-    report = Federation.open(default_run, ipfs=kubo.url).audit(scores=False)
+    report = Federation.open(open_run, ipfs=kubo.url).audit(scores=False)
     assert (report.result, report.checked["aggregates"]) == ("verified", 10)
 
 
 @pytest.mark.parametrize("kind", ["shard", "manifest"])
-def test_an_altered_block_is_found(archive, default_run, tmp_path, kind):
-    store, forgery = DiskStore(default_run / "blocks"), Forgery(archive)
-    root = Cid.parse(Federation.open(default_run).round(3).updates[1].manifest)
+def test_an_altered_block_is_found(archive, open_run, tmp_path, kind):
+    store, forgery = DiskStore(open_run / "blocks"), Forgery(archive)
+    root = Cid.parse(Federation.open(open_run).round(3).updates[1].manifest)
     cid = root if kind == "manifest" else Manifest.decode(store.get(root)).shards[0]
     block = store.get(cid)
     forgery.parts[BLOCKS] = forgery.parts[BLOCKS].replace(
@@ -175,21 +181,21 @@ def test_an_altered_event_does_not_fit_its_header(archive, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ALTERATIONS)
-def test_forging_the_headers_too_gives_another_head(archive, served, tmp_path, kind):
+def test_forging_the_headers_too_gives_another_head(archive, served_open, tmp_path, kind):
     forgery, cause = Forgery(archive), ALTERATIONS[kind][3]
     forgery.edit(*ALTERATIONS[kind][:3])
     forgery.rehash()
-    head, *others = forgery.audit(tmp_path, rpc=served.chain)[::-1]
+    head, *others = forgery.audit(tmp_path, rpc=served_open.chain)[::-1]
     assert "not the archive's" in head.message
     assert cause is None or any(one.round == 3 and cause in one.message for one in others)
 
 
 @pytest.mark.parametrize("name", ["Admitted", "Joined", "Drawn", "Submitted", "Agreed", "Settled"])
-def test_a_history_forged_without_an_event_contradicts_itself(archive, default_run, tmp_path, name):
+def test_a_history_forged_without_an_event_contradicts_itself(archive, open_run, tmp_path, name):
     forgery = Forgery(archive)
     forgery.edit(name, 3, list.pop)
     forgery.rehash()
-    assert forgery.audit(tmp_path, key=default_run / "federation.key")
+    assert forgery.audit(tmp_path, key=open_run / "federation.key")
 
 
 def test_a_block_cannot_hide_its_events(archive, tmp_path):

@@ -78,8 +78,9 @@ def _sample(process, run):
             time.sleep(1)
 
 
-def devnet(folder, *options, **watching):
-    return watch([FEDLEDGER, "devnet", "--dir", folder, *options], **watching)
+def devnet(folder, *options, secure=False, **watching):
+    mode = ("--set", f"secure_aggregation={str(secure).lower()}")
+    return watch([FEDLEDGER, "devnet", "--dir", folder, *mode, *options], **watching)
 
 
 def command(*arguments):

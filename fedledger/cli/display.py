@@ -112,7 +112,7 @@ def devnet_summary(report: DevnetReport, file: TextIO) -> None:
         console.print(f"Simulated time spent waiting for trainers: {seconds:,.0f} s")
     if report.backdoor_success is not None:
         console.print(f"The backdoor works on {report.backdoor_success:.1%} of test samples.")
-    if not report.config["settings"]["secure_aggregation"]:
+    if not report.config["secure_aggregation"]:
         console.print("Updates were open: every peer could read each of them.")
     run = shlex.quote(report.dir)
     console.print(
