@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import re
 import secrets
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvloop
 from eth_typing import ChecksumAddress
@@ -40,6 +42,7 @@ from node.system.concurrency import race
 from p2p.files import write_atomic
 from p2p.store import BlockStore
 
+LOG = "devnet.log"
 GAS_MONEY = Wei(5 * 10**18)
 WATCH_SECONDS = 0.1
 """No peer waits for the launcher, so it asks the chain less often than they do."""
@@ -73,7 +76,7 @@ class Launcher:
         home = Home.create(self._options.folder)
         try:
             logging.basicConfig(
-                filename=home.folder / "devnet.log",
+                filename=home.folder / LOG,
                 level=logging.INFO,
                 format="%(asctime)s %(processName)s %(levelname)s %(message)s",
                 force=True,
@@ -85,7 +88,16 @@ class Launcher:
             if self._chain:
                 self._chain.stop()
             if not (self._observer and self._observer.results):
-                home.discard()
+                self._discard(home)
+
+    def _discard(self, home: Home) -> None:
+        """So that the same command can be tried again. A log with a warning is kept beside it."""
+        log, kept = home.folder / LOG, home.folder.resolve().with_name(f"{home.folder.name}.log")
+        with suppress(OSError):
+            if re.search(" (WARNING|ERROR) ", log.read_text()) and not kept.exists():
+                log.rename(kept)
+                self._progress.note(f"The run's folder is removed, and its log is now {kept}")
+        home.discard()
 
     async def _run(
         self,
@@ -134,7 +146,7 @@ class Launcher:
                     report.backdoor_success = evaluate(Objective(self._network), baited, 256).value
                 write_atomic(home.folder / "report.json", report.model_dump_json(indent=2).encode())
                 if not indexer.ledger.settled:
-                    raise FedledgerError(f"no round settled; see {home.folder / 'devnet.log'}")
+                    raise FedledgerError("no round settled; see the run's log")
                 finished(report, url)
                 if keep_serving:
                     await asyncio.Future()

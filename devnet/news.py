@@ -31,6 +31,13 @@ class Stalled:
 
 
 @dataclass(frozen=True)
+class Slow:
+    """One computation is taking long."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Traffic:
     sent: dict[tuple[str, str], int]
 
@@ -40,4 +47,4 @@ class Failed:
     message: str
 
 
-type News = Absent | Waiting | Stalled | Traffic | Failed
+type News = Absent | Waiting | Stalled | Slow | Traffic | Failed

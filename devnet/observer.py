@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from devnet.news import Absent, News, Stalled, Traffic, Waiting
+from devnet.news import Absent, News, Slow, Stalled, Traffic, Waiting
 from devnet.pace import Pace, simulated_seconds
 from devnet.report import RoundResult
 from fedledger.errors import FedledgerError
@@ -31,6 +31,8 @@ class Progress(Protocol):
 
     def settled(self, result: RoundResult) -> None: ...
 
+    def note(self, message: str) -> None: ...
+
 
 class Observer:
     def __init__(
@@ -52,6 +54,8 @@ class Observer:
         elif isinstance(news, Absent | Waiting):
             self._idle.add(news)
             self._news.set()
+        elif isinstance(news, Slow):
+            self._progress.note(news.message)
         elif isinstance(news, Stalled):
             self._stalls[news.address] = news
             self._news.set()
@@ -68,7 +72,7 @@ class Observer:
                 raise FedledgerError(
                     f"round {ledger.round.number} was void {MAX_VOID_ATTEMPTS} times: no update "
                     "could be accepted. Are its deadlines too short, or too few peers honest? "
-                    f"See {self._home.folder / 'devnet.log'}"
+                    "See the run's log"
                 )
             self._progress.waiting(ledger)
             self._news.set()
@@ -168,7 +172,7 @@ class Observer:
         closed = round_.closed or opened
         total = 0
         for block in range(opened.block, closed.block + 1):
-            receipts = await self._indexer.client.request("eth_getBlockReceipts", hex(block))
+            receipts = await self._indexer.client.receipts(block)
             total += sum(
                 int(receipt["gasUsed"], 16)
                 for position, receipt in enumerate(receipts)

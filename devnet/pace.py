@@ -16,6 +16,7 @@ from node.round.board import Stall
 from node.round.duties import Action
 from node.round.handler import RoundHandler
 from node.round.peer import Endpoint, Peer
+from p2p.errors import StoreError
 
 SAMPLES_A_SECOND = 100
 """Of the fastest peer."""
@@ -75,6 +76,13 @@ class PacedPeer(Peer):
         if stall != self._stall:
             self._stall = stall
             self._tell(Stalled(self.membership.sender.address, self.ledger.stage, stall))
+
+    @override
+    def note_failure(self, action: Action, error: Exception) -> None:
+        """All peers share one store, so none can go on without it."""
+        if isinstance(error, StoreError):
+            raise error
+        super().note_failure(action, error)
 
     @override
     async def sit_out(self, error: DivergedError) -> None:

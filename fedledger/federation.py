@@ -4,7 +4,7 @@ import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -16,6 +16,7 @@ from node import views
 from node.audit.auditor import audit
 from node.audit.options import AuditOptions
 from node.audit.report import Report
+from node.chain.amounts import in_tokens
 from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
@@ -28,10 +29,11 @@ from node.identity.keys import Key, read_card
 from node.learning.tasks.loader import Task, built_in_task, find_task
 from node.lifecycle import accounts
 from node.lifecycle.invite import Invite
+from node.round.gathering import gather_as_guest
 from node.storage.blob_store import BlobStore
 from node.storage.charter import Charter
 from node.storage.home import Home
-from p2p.store import BlockStore
+from p2p.store import BlockStore, DiskStore
 
 if TYPE_CHECKING:
     from node.api.state import ServerState
@@ -45,8 +47,8 @@ IPFS_SEARCH_SECONDS = 30
 class Federation:
     """Every method reads the chain afresh. Token amounts are in the token's smallest unit."""
 
-    def __init__(self, home: Home, locator: Locator) -> None:
-        self._home, self._locator = home, locator
+    def __init__(self, home: Home, locator: Locator, is_kept: bool = True) -> None:
+        self._home, self._locator, self._is_kept = home, locator, is_kept
 
     @classmethod
     def open(cls, dir: str | Path, *, rpc: str | None = None, ipfs: str | None = None) -> Self:
@@ -65,7 +67,7 @@ class Federation:
     ) -> Self:
         """Without the recipient's `key`, only what is public can be read."""
         opened, home = Invite.read(Path(invite)), Home(Path(tempfile.mkdtemp(prefix="fedledger-")))
-        federation = cls(home, opened.locator.amended(rpc=rpc, ipfs=ipfs))
+        federation = cls(home, opened.locator.amended(rpc=rpc, ipfs=ipfs), is_kept=False)
         weakref.finalize(federation, shutil.rmtree, home.folder, ignore_errors=True)
         if key is not None:
             opened.unpack(key, home, home.store(ipfs))
@@ -106,7 +108,9 @@ class Federation:
                 owner, home = Sender(node, key), Home.create(Path(dir))
                 try:
                     draft = Draft.prepare(home, home.store(ipfs), network, chosen)
+                    node.patient = True  # An outage must not cost contracts that are paid for.
                     locator = await draft.deploy(owner, token and accounts.address_of(token))
+                    node.patient = False
                 except BaseException:
                     home.discard()
                     raise
@@ -171,6 +175,7 @@ class Federation:
 
         async def run(options: AuditOptions) -> Report:
             async with self.follow() as indexer:
+                await self._gather(indexer.ledger)
                 return await audit(indexer, self._store(), options)
 
         return run_audit(run, self.key(), model, task, data, scores, report)
@@ -181,7 +186,7 @@ class Federation:
         """By each of the `measures`. It runs the task's code, so name one that is not built in."""
         from node.audit.contributions import contributions
 
-        ledger, store = self._read(lambda ledger: ledger), self._store()
+        ledger, store = self._gathered(), self._store()
         if self.key() is None:
             raise ConfigError("updates are encrypted; give the --key that the invite is for")
         blobs = BlobStore(store.get(ledger.charter), self.key(), store)
@@ -196,9 +201,31 @@ class Federation:
 
         async def run() -> str:
             async with self.follow() as indexer:
+                await self._gather(indexer.ledger)
                 store = self._store()
                 folder = find_task(task) if task else self._kept_task(indexer.ledger, store)
                 return (await write_archive(indexer, store, folder, Path(out))).head_hash
+
+        return wait_for(run())
+
+    def pull(self, *folders: str | Path) -> int:
+        """Copy the models and the evidence that this folder lacks from those other folders, and
+        from running members. Returns how many blocks are known to be still missing."""
+        if self._locator.ipfs:
+            raise ConfigError("this folder keeps its blocks in IPFS, which finds them by itself")
+        homes = [Home(Path(folder)) for folder in folders]
+        for home in homes:
+            if home.locator().address != self.address:
+                raise ConfigError(f"{home.folder} holds another federation")
+        ledger = self._read(lambda ledger: ledger)
+        return wait_for(self._gather(ledger, [home.blocks for home in homes]))
+
+    def in_tokens(self, units: int) -> str:
+        """An amount in words, such as "1,500.25 tokens"."""
+
+        async def run() -> str:
+            async with self.follow() as indexer:
+                return in_tokens(units, await indexer.decimals())
 
         return wait_for(run())
 
@@ -218,7 +245,7 @@ class Federation:
 
         `task` supplies frozen weights if the federation's folder has none.
         """
-        ledger = self._read(lambda ledger: ledger)
+        ledger = self._gathered()
         folder = None if task is None else find_task(task)
         exporter = Exporter(ledger, self._home, self._store(), folder)
         return wait_for(exporter.export(Path(out), round, format))
@@ -302,6 +329,15 @@ class Federation:
                 return view(indexer.ledger)
 
         return wait_for(run())
+
+    def _gathered(self) -> Ledger:
+        wait_for(self._gather(ledger := self._read(lambda ledger: ledger)))
+        return ledger
+
+    async def _gather(self, ledger: Ledger, others: Sequence[DiskStore] = ()) -> int:
+        if self._locator.ipfs:
+            return 0
+        return await gather_as_guest(ledger, self._home, others, self._is_kept)
 
     def _store(self) -> BlockStore:
         return self._home.store(self._locator.ipfs, IPFS_SEARCH_SECONDS)

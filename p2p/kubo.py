@@ -15,6 +15,7 @@ from p2p.http import is_loopback
 from p2p.store import checked
 
 TIMEOUT_SECONDS = 60
+API = "/api/v0"
 
 # ipfshttpclient passes urllib3 an argument that it no longer needs.
 warnings.filterwarnings("ignore", "The 'strict' parameter", module="urllib3")
@@ -32,6 +33,7 @@ class KuboStore:
             protocol = "ip6" if ":" in (url.host or "") else "dns"
             self._client = ipfshttpclient.Client(  # connect() refuses every current Kubo.
                 f"/{protocol}/{url.host}/tcp/{url.port}/{url.scheme}" if url else address,
+                base=f"{url.path.rstrip('/').removesuffix(API)}{API}".lstrip("/"),
                 auth=(url.user, url.password or "") if url.user else None,
                 timeout=TIMEOUT_SECONDS + search_seconds,
             )
@@ -74,6 +76,12 @@ class KuboStore:
         except exceptions.ErrorResponse as error:
             raise StoreError(f"Kubo at {self._name} refused: {error}") from None
         except exceptions.Error as error:
+            answer = getattr(getattr(error, "original", None), "response", None)
+            if (status := getattr(answer, "status_code", None)) in (401, 403):
+                raise StoreError(
+                    f"Kubo at {self._name} denies access (HTTP {status}); give its user and "
+                    "password in --ipfs, or allow this machine in its API settings"
+                ) from None
             raise StoreError(
                 f"no Kubo API answers at {self._name} ({type(error).__name__}); "
                 "start `ipfs daemon`, or correct --ipfs"

@@ -29,6 +29,7 @@ HEARTBEAT_SECONDS = 20
 FAILURES_TO_DOWN = 4
 MAX_REDIAL_SECONDS = 5
 BAN_SECONDS = 600
+MAX_GUESTS = 8
 MAX_HANDSHAKES, MAX_HANDSHAKES_A_HOST = 128, 16
 """Under way at once. Each stranger can make a listener hold one frame."""
 SETTLE_SECONDS = 0.5
@@ -75,6 +76,10 @@ async def _connect(session: aiohttp.ClientSession, url: URL, protocol: str) -> S
     )
 
 
+async def _carry_nothing(route: list[str], payload: bytes) -> bool:
+    return False
+
+
 class Mesh:
     def __init__(self, identity: Identity, gossip: Gossip, serve: Serve) -> None:
         self._identity, self._gossip, self._serve = identity, gossip, serve
@@ -84,6 +89,8 @@ class Mesh:
         self._banned_until: dict[str, float] = {}
         self.visits = Visits(self._stay, self._listens)
         self.post = Post(gossip, self.visits)
+        self.guest = ""
+        """The address under which those who are no members may ask for blocks."""
         self._links: set[Link] = set()
         self._inbound: dict[tuple[str, str], Link] = {}
         self._strangers: list[str | None] = []
@@ -97,7 +104,7 @@ class Mesh:
         if not self._gossip.plan.is_connected:
             log.warning("no member listens, so updates cannot travel; one must give --listen")
         for link in self._links:
-            if link.peer not in members:
+            if link.peer not in members and link.peer != self.guest:
                 link.close()
         self._review.set()
 
@@ -189,14 +196,20 @@ class Mesh:
         if len(strangers) >= MAX_HANDSHAKES or strangers.count(host) >= MAX_HANDSHAKES_A_HOST:
             return web.Response(status=503, text="Too many handshakes are under way.\n")
         strangers.append(host)
+
+        def admits(peer: str) -> bool:
+            has_room = sum(link.peer == peer for link in self._links) < MAX_GUESTS
+            is_guest = bool(peer) and peer == self.guest and protocol == wire.VISIT
+            return (is_guest and has_room) or self._admits(peer)
+
         try:
             await socket.prepare(request)
-            link = await Link.establish(socket, self._identity, self._admits, dialled=False)
+            link = await Link.establish(socket, self._identity, admits, dialled=False)
         except _NETWORK_ERRORS:  # The dialler may also have given up while this node started.
             return socket if socket.prepared else web.Response(status=400)
         finally:
             strangers.remove(host)
-        if stale := self._inbound.get((link.peer, protocol)):
+        if link.peer != self.guest and (stale := self._inbound.get((link.peer, protocol))):
             stale.close()
         self._inbound[link.peer, protocol] = link
         try:
@@ -223,7 +236,8 @@ class Mesh:
             self._gossip.changed()
             self._gossip.greet(link)
         try:
-            offence = await link.run(self._serve, self.post.carry, self._gossip.hear)
+            carry = _carry_nothing if link.peer == self.guest else self.post.carry
+            offence = await link.run(self._serve, carry, self._gossip.hear)
         finally:
             self._links.remove(link)
             if protocol == wire.PROTOCOL:

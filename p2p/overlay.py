@@ -35,10 +35,15 @@ class Overlay:
         self._store, self._patience = store, patience
         self._recent: LRUCache[Cid, bytes] = LRUCache(RELAY_CACHE_BYTES, lambda b: len(b) + 256)
         self._in_flight: dict[Cid, tuple[int, asyncio.Task[bytes | None]]] = {}
+        self._watched: dict[Cid, asyncio.Event] = {}
         self._slots = asyncio.Semaphore(PARALLEL_PULLS)
 
     def announce(self, roots: Iterable[Cid]) -> None:
         self.gossip.announce("holds", map(str, roots))
+
+    def watch_for(self, cid: Cid) -> asyncio.Event:
+        """It is set once someone asks for that block."""
+        return self._watched.setdefault(cid, asyncio.Event())
 
     async def until_linked(self) -> None:
         while not self.gossip.links:
@@ -148,6 +153,8 @@ class Overlay:
                 del self._in_flight[cid]
 
     async def serve(self, cid: Cid, route: list[str]) -> bytes | None:
+        if cid in self._watched:
+            self._watched[cid].set()
         block = self._recent.get(cid)
         if block is None:
             try:

@@ -59,6 +59,7 @@ class Consortium(ExitStack):
             "task",
             "--data",
             f"sites/{name}.csv",
+            *("--stay", 0),
             *self.options.get(name, ()),
         )
 

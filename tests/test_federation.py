@@ -221,7 +221,12 @@ def test_the_python_api_runs_a_federation_in_a_token_of_ones_own(tmp_path, chain
     def member(number):
         invite = tmp_path / f"{number}.invite"
         config = NodeConfig(
-            invite=invite, task=task, dir=tmp_path / str(number), listen="127.0.0.1:0", holdout=task
+            invite=invite,
+            task=task,
+            dir=tmp_path / str(number),
+            listen="127.0.0.1:0",
+            holdout=task,
+            stay=0,
         )
         benefits.append(fedledger.run_node(config, keys[number]))
 

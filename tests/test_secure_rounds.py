@@ -112,7 +112,7 @@ def test_all_holders_but_one_learn_nothing_and_scores_are_the_open_ones(tmp_path
 
     assert likeness(seeds) > 0.9999
     assert max(likeness(seeds[:n] + seeds[n + 1 :]) for n in range(4)) < 5 / len(true) ** 0.5
-    assert {len(row.products) for row in tally.own.rows.values()} == {3}
+    assert {len(row.products) for row in tally.own.rows.values()} == {4}
 
     base = asyncio.run(script.blobs.read_model(round_.base))
     opened = [decode_update(script.blobs.schema, base.tensors, updates[m]) for m in range(4)]

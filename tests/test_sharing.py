@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from node.learning.model.schema import CHUNK, Schema, TensorSpec
-from node.secure.sections import Declared, quantised, with_buffers
+from node.secure.sections import Declared, Section, quantised, with_buffers
 from node.secure.sharing import (
     DITHER,
     Masked,
@@ -64,13 +64,13 @@ def test_a_copied_key_gives_another_seed_and_a_weak_one_is_refused():
 
 @given(st.binary(min_size=32, max_size=32), st.floats(1e-20, 1e20))
 def test_declared_norms_are_coarse_and_any_word_reads_as_finite(word, norm):
-    assert all(0 <= value < np.inf for value in Declared.decode(word)[:3])
-    read = Declared.decode(Declared(norm, 0, 0).encode())
+    assert all(0 <= value < np.inf for value in Declared.decode(word)[:4])
+    read = Declared.decode(Declared(norm, 0, 0, 0).encode())
     assert read[:3] == (pytest.approx(norm, rel=0.045), 0, 0)
-    assert Declared(1.01, 0, 0).encode() == Declared(0.99, 0, 0).encode()
+    assert Declared(1.01, 0, 0, 0).encode() == Declared(0.99, 0, 0, 0).encode()
 
 
-def test_the_mean_of_buffers_keeps_masks_counters_and_positive_variances():
+def test_the_mean_of_buffers_keeps_masks_whole_counts_and_positive_variances():
     base = {
         "w": np.zeros(1, np.float32),
         "count": np.array([3]),
@@ -82,10 +82,11 @@ def test_the_mean_of_buffers_keeps_masks_counters_and_positive_variances():
         TensorSpec(name=name, dtype=one.dtype.name, shape=one.shape, role=role)
         for (name, one), role in zip(base.items(), roles, strict=True)
     ]
-    schema, changes = Schema(tensors=tuple(specs)), np.float32([5, 1, -9, 0.5])
+    schema = Schema(tensors=tuple(specs))
+    changes = {Section.BUFFERS: np.float32([5, 1, -9, 0.5]), Section.COUNTERS: np.float32([1.8])}
     buffers = with_buffers(schema, base, quantised(schema, np.float32([1])), changes).buffers
     assert {name: one.tolist() for name, one in buffers.items()} == {
-        "count": [3],
+        "count": [5],
         "mask": [-np.inf, 2],
         "running_var": [pytest.approx(0.002), 2.5],
     }

@@ -1,7 +1,10 @@
 """The peers of one worker share an indexer, and send their transactions together."""
 
 import asyncio
+import sys
+import threading
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import override
@@ -21,13 +24,27 @@ class BatchingIndexer(Indexer):
         self._thread = ThreadPoolExecutor(1)
         self._idle, self._jobs = asyncio.Event(), 0
         self._idle.set()
+        self._running: tuple[int, float] | None = None
+
+    def long_job(self, seconds: float) -> traceback.StackSummary | None:
+        """Where the current job is, if it has taken that long."""
+        if (running := self._running) and time.monotonic() > running[1] + seconds:
+            return traceback.extract_stack(sys._current_frames()[running[0]])
+        return None
+
+    def _timed[T](self, job: Callable[[], T]) -> T:
+        self._running = (threading.get_ident(), time.monotonic())
+        try:
+            return job()
+        finally:
+            self._running = None
 
     async def compute[T](self, job: Callable[[], T]) -> T:
         """Peers whose jobs are done wait briefly for the others, so that they share a block."""
         self._jobs += 1
         self._idle.clear()
         try:
-            result = await asyncio.wrap_future(self._thread.submit(job))
+            result = await asyncio.wrap_future(self._thread.submit(self._timed, job))
         finally:
             self._jobs -= 1
             if not self._jobs:

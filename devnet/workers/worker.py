@@ -16,7 +16,7 @@ from typing import NamedTuple
 from devnet.misbehave import Behaviour
 from devnet.misbehave.cheat import Coalition
 from devnet.misbehave.crash import CrashError
-from devnet.news import Absent, Failed, News, Traffic
+from devnet.news import Absent, Failed, News, Slow, Traffic
 from devnet.options import Options
 from devnet.pace import PacedPeer
 from devnet.peer_specs import PeerSpec
@@ -39,6 +39,8 @@ from p2p.cid import Cid
 from p2p.manifest import blocks_of
 from p2p.store import BlockStore
 from p2p.topology import VISITORS
+
+SLOW_SECONDS = 20
 
 
 class Invitation(NamedTuple):
@@ -75,8 +77,9 @@ class Worker:
             async with client:
                 indexer = await BatchingIndexer.start(client, invitation.locator)
                 peers = self._peers(indexer, invitation, pool, folder)
-                await race(indexer.run(), self._report(indexer, peers), *map(self._run, peers))
-        except FedledgerError as error:
+                loops = (indexer.run(), self._report(indexer, peers), self._watch(indexer))
+                await race(*loops, *map(self._run, peers))
+        except (FedledgerError, OSError) as error:
             self.tell(Failed(str(error)))
         except Exception:
             self.tell(Failed(f"a worker broke down:\n{traceback.format_exc()}"))
@@ -93,6 +96,21 @@ class Worker:
                 if link[0] in (peer.membership.sender.address, VISITORS)
             }
             self.tell(Traffic(sent))
+
+    async def _watch(self, indexer: BatchingIndexer) -> None:
+        """Names the line of the task that a long computation is in, ever more rarely."""
+        seconds = SLOW_SECONDS
+        while True:
+            await asyncio.sleep(1)
+            if stack := indexer.long_job(seconds):
+                folder = str(self.network.task.folder)
+                frame = next((f for f in stack[::-1] if f.filename.startswith(folder)), stack[-1])
+                place = f"{frame.name}() at {frame.filename}, line {frame.lineno}"
+                self.tell(
+                    Slow(message := f"a peer has been computing for {seconds} s, now in {place}")
+                )
+                logging.getLogger(__name__).warning("%s", message)
+                seconds *= 3
 
     def _peers(
         self, indexer: BatchingIndexer, invitation: Invitation, pool: BlockStore, folder: Path

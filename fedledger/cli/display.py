@@ -74,6 +74,9 @@ class DevnetProgress:
         elif due:
             self._console.print(line)
 
+    def note(self, message: str) -> None:
+        self._console.print(_plain(message))
+
     def settled(self, result: RoundResult) -> None:
         self._spoke_at = time.monotonic()
         self._console.print(

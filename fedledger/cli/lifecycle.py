@@ -136,6 +136,14 @@ def admit(
 @click.option("--device", default="cpu", show_default=True, help="A torch device.")
 @common.precision_option
 @click.option("--rejoin", is_flag=True, help="Stake again after leaving.")
+@click.option(
+    "--stay",
+    type=click.FloatRange(min=0),
+    default=600,
+    show_default=True,
+    metavar="SECONDS",
+    help="After the end and without IPFS, serve the owner and absent members for so long at most.",
+)
 @click.option("--check", is_flag=True, help="Only check that everything is ready; stake nothing.")
 @click.pass_context
 def node(context: click.Context, /, key: Path, check: bool, **chosen: Any) -> None:
@@ -161,8 +169,13 @@ def node(context: click.Context, /, key: Path, check: bool, **chosen: Any) -> No
 @common.key_option
 def claim(key: Path, **place: Any) -> None:
     """Collect your rewards or, as the owner after the end, the unspent budget."""
-    amount = common.open_federation(**place).claim(common.load_key(key))
-    click.echo(f"Claimed {amount} token units.")
+    federation, own = common.open_federation(**place), common.load_key(key)
+    click.echo(f"Claimed {federation.in_tokens(federation.claim(own))}.")
+    if (view := federation.status()).owner == own.address and view.budget:
+        click.echo(
+            f"The budget of {federation.in_tokens(view.budget)} comes back when the federation "
+            "ends. To end it now, the members must agree: `fedledger propose end`."
+        )
 
 
 @click.command()
@@ -170,8 +183,9 @@ def claim(key: Path, **place: Any) -> None:
 @common.key_option
 def leave(key: Path, **place: Any) -> None:
     """Leave and take your stake back."""
-    amount = common.open_federation(**place).leave(common.load_key(key))
-    click.echo(f"Left, with a stake of {amount} token units. Rewards stay claimable.")
+    federation = common.open_federation(**place)
+    stake = federation.in_tokens(federation.leave(common.load_key(key)))
+    click.echo(f"Left, with a stake of {stake}. Rewards stay claimable.")
 
 
 @click.command()

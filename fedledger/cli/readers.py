@@ -133,9 +133,23 @@ def status(as_json: bool, **place: Any) -> None:
                 members = [peer.model_dump(mode="json") for peer in peers]
                 click.echo(json.dumps(view.model_dump(mode="json") | {"peers": members}, indent=2))
             else:
-                display.status(view, peers, await indexer.token.read("decimals"))
+                display.status(view, peers, await indexer.decimals())
 
     wait_for(run())
 
 
-COMMANDS = [serve, audit, export, status]
+@click.command()
+@click.argument("folders", type=common.PATH, nargs=-1)
+@click.option("--dir", type=common.PATH, required=True, help="The folder to complete.")
+@common.rpc_option
+def pull(folders: tuple[Path, ...], dir: Path, rpc: str | None) -> None:
+    """Copy the models and evidence that a folder lacks from running members and other FOLDERS."""
+    if missing := common.open_federation(dir, None, rpc).pull(*folders):
+        raise click.ClickException(
+            f"at least {missing} blocks are still missing; name more members' folders, or ask a "
+            "member that listens to start its node"
+        )
+    click.echo(f"{dir} has every model and all evidence so far.")
+
+
+COMMANDS = [serve, audit, export, pull, status]

@@ -17,9 +17,10 @@ from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.errors import ChainError
+from node.round.gathering import gather_as_guest
 from node.storage.home import Home
 from node.storage.observations import Observations
-from p2p.store import BlockStore
+from p2p.store import BlockStore, DiskStore
 
 if TYPE_CHECKING:
     from node.round.peer import Peer
@@ -41,7 +42,6 @@ class ServerState:
         self._observed: tuple[int, Observations] | None = None
         self._audits: dict[bool, asyncio.Task[Report]] = {}
         self._rest_until = 0.0
-        self._decimals: int | None = None
 
     @property
     def ledger(self) -> Ledger:
@@ -61,10 +61,10 @@ class ServerState:
     def accepts(self, token: str) -> bool:
         return secrets.compare_digest(token.encode(), self._token.encode())
 
-    async def decimals(self) -> int:
-        if self._decimals is None:
-            self._decimals = int(await self.indexer.token.read("decimals"))
-        return self._decimals
+    async def gather(self, ledger: Ledger) -> None:
+        """What the folder lacks, from running members."""
+        if isinstance(self.open_store(), DiskStore):
+            await gather_as_guest(ledger, self.home)
 
     async def look_up_gas(self, transactions: Iterable[str]) -> None:
         client = self.indexer.client
@@ -94,6 +94,8 @@ class ServerState:
         async def run() -> Report:
             async with Client(str(self.indexer.client.url)) as client:
                 indexer = await Indexer.start(client, self.indexer.locator)
+                if with_key:
+                    await self.gather(indexer.ledger)
                 options = AuditOptions(self.home.key() if with_key else None, scores=False)
                 return await audit(indexer, self.open_store(), options)
 

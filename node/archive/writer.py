@@ -42,7 +42,7 @@ async def write_archive(indexer: Indexer, store: BlockStore, task: Path, out: Pa
     index = Index(
         chain_id=ledger.chain_id,
         contract=ledger.address,
-        decimals=await indexer.token.read("decimals"),
+        decimals=await indexer.decimals(),
         first_block=ledger.created.block,
         head_block=head,
         head_hash=(await indexer.client.block(head))["hash"].to_0x_hex(),
@@ -84,8 +84,8 @@ def _block(store: BlockStore, cid: Cid) -> bytes:
         return store.get(cid)
     except BlockMissingError as error:
         raise BlockMissingError(
-            f"the archive would be incomplete: {error}. A member keeps only the rounds in which "
-            "it was a validator; give --ipfs, with a Kubo that reaches the others'"
+            f"the archive would be incomplete: {error}. Ask a member that listens to start its "
+            "node, add other members' folders with `fedledger pull`, or give --ipfs"
         ) from None
 
 

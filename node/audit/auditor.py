@@ -35,7 +35,7 @@ async def audit(indexer: Indexer, store: BlockStore, options: AuditOptions) -> R
     if not await indexer.is_genuine():
         report.add("discrepancy", "the contract was not deployed from fedledger's code")
     await check_balances(indexer, report)
-    await check_record(ledger, await indexer.token.read("decimals"), store, options, report)
+    await check_record(ledger, await indexer.decimals(), store, options, report)
     return report
 
 

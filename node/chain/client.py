@@ -4,10 +4,15 @@ import asyncio
 import itertools
 import json
 import logging
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, Self, override
 
 import aiohttp
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 from web3 import AsyncHTTPProvider, AsyncWeb3
 from web3.exceptions import BadResponseFormat, BlockNotFound, TransactionNotFound, Web3RPCError
 from web3.manager import RequestManager
@@ -23,6 +28,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 60
 OUTAGE_PAUSE_SECONDS = 1
+RATE_LIMIT_SECONDS = 120
 DEVELOPMENT_CHAIN_IDS = (1337, 31337)
 
 _CURE = "check --rpc and that the node is running"
@@ -43,7 +49,7 @@ class Client:
         """For messages: a provider's path and query hold its API key."""
         self.patient = patient
         """Wait out an outage instead of raising."""
-        self.chain_id = 0
+        self.chain_id, self._resume_at = 0, 0.0
         # No middleware: callers give nonce, gas and fees themselves, and use no ENS names.
         self._web3 = _Web3(_Provider(self), middleware=[])
         self._web3.codec = CODEC
@@ -75,11 +81,38 @@ class Client:
         except BlockNotFound:
             raise ChainError(f"the node at {self.name} has no block {tag!r}") from None
 
+    async def receipts(self, number: int) -> list[dict[str, Any]]:
+        """Of a block, as the node gave them."""
+        try:
+            return list(await self.request("eth_getBlockReceipts", hex(number)))
+        except RefusedError:  # Hardhat and older nodes do not have it.
+            block = await self.request("eth_getBlockByNumber", hex(number), False)
+            ask = partial(self.request, "eth_getTransactionReceipt")
+            return [await ask(digest) for digest in block["transactions"]]
+
     async def post(self, body: bytes) -> tuple[int, bytes]:
-        """One HTTP exchange: the status and the answer."""
-        headers = {"Content-Type": "application/json"}
-        async with self._session.post(self.url, data=body, headers=headers) as response:
-            return response.status, await response.read()
+        """One HTTP exchange: the status and the answer. While the provider limits the rate, every
+        request waits as long as it asks."""
+        headers, began = {"Content-Type": "application/json"}, time.monotonic()
+        while True:
+            if (pause := self._resume_at - time.monotonic()) > 0:
+                await asyncio.sleep(pause)
+            async with self._session.post(self.url, data=body, headers=headers) as response:
+                answer, waited = await response.read(), time.monotonic() - began
+            if response.status != 429:
+                return response.status, answer
+            pause = min(0.25 + waited, 10)
+            with suppress(InvalidHeader):
+                pause = max(
+                    Retry().parse_retry_after(response.headers.get("Retry-After", "")), 0.25
+                )
+            if waited + pause > RATE_LIMIT_SECONDS and not self.patient:
+                raise ChainError(
+                    f"{self.name} limits the rate of requests (HTTP 429) for more than "
+                    f"{RATE_LIMIT_SECONDS} s; try again later, or use another --rpc"
+                )
+            log.log(logging.WARNING if pause >= 5 else logging.DEBUG, "HTTP 429 from %s", self.name)
+            self._resume_at = max(self._resume_at, time.monotonic() + pause)
 
 
 class _Transport:
@@ -95,7 +128,7 @@ class _Transport:
         except (OSError, aiohttp.ClientError) as error:
             reason = getattr(error, "os_error", None) or type(error).__name__
             raise UnreachableError(f"no answer from {self._name} ({reason}); {_CURE}") from None
-        if status == 429 or b'"jsonrpc"' not in answer:
+        if b'"jsonrpc"' not in answer:
             raise UnreachableError(f"{self._name} gave HTTP {status}, not JSON-RPC; {_CURE}")
         return answer
 

@@ -7,17 +7,20 @@ from typing import Any, Self
 
 from eth_typing import ABIComponent, BlockNumber
 from eth_utils.address import to_checksum_address
+from eth_utils.crypto import keccak
 from hexbytes import HexBytes
 from web3.exceptions import BadFunctionCallOutput, ContractLogicError
 from web3.types import BlockIdentifier, TxParams, TxReceipt
 
 from node.chain.artifacts import FEDERATION, artifact, decode_error
 from node.chain.client import Client
+from node.chain.limits import MAX_TRANSACTION_GAS
 from node.chain.sender import Sender
 from node.errors import ChainError, RevertedError
 from node.legacy import is_released_contract
 
 CONSTRUCTOR_BYTES = 20 * 32
+_ADVANCE = "0x" + keccak(b"advance()")[:4].hex()
 
 _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",
@@ -69,7 +72,9 @@ class Contract:
     async def write(
         self, sender: Sender, function: str, *arguments: object, gas: int | None = None
     ) -> TxReceipt:
-        """Without `gas`, the call is first tried on the node, and is not sent if it would fail."""
+        """The call is first tried on the node, and is not sent if it would fail. `gas` is added to
+        that estimate, for what others may change before it is mined. On a development chain it
+        stands alone, since estimates are slow there."""
         return await _transact(sender, self._call(function, arguments), gas)
 
     async def simulate(self, sender: Sender, function: str, *arguments: object) -> None:
@@ -97,13 +102,25 @@ def _named(output: ABIComponent, value: Any) -> Any:
 async def _transact(sender: Sender, call: TxParams, gas: int | None) -> TxReceipt:
     eth, own = sender.client.eth, call | {"from": sender.address}
     with _explained():
-        receipt = await sender.send(call, gas or await eth.estimate_gas(own) * 5 // 4 + 50_000)
+        if gas is None or not sender.client.is_development:
+            needed = await _estimate(sender.client, own) * 5 // 4
+            gas = min(needed + (gas or 50_000), max(needed, MAX_TRANSACTION_GAS))
+        receipt = await sender.send(call, gas)
         if not receipt["status"]:
             await eth.call(
                 own, BlockNumber(receipt["blockNumber"])
             )  # Only a call gives the reason.
             raise RevertedError(f"transaction {receipt['transactionHash'].to_0x_hex()} failed")
     return receipt
+
+
+async def _estimate(client: Client, call: TxParams) -> int:
+    try:
+        return await client.eth.estimate_gas(call)
+    except ContractLogicError:
+        if call["data"] != _ADVANCE:  # The latest block can be older than a deadline that is past.
+            raise
+        return 0
 
 
 @contextmanager

@@ -24,6 +24,8 @@ from p2p.http import is_loopback
 log = logging.getLogger(__name__)
 
 MAX_LOG_SPAN = 100_000
+QUIET_SECONDS = 15.0
+"""Then a block counts as confirmed, since some chains make none without a transaction."""
 
 
 class Indexer:
@@ -39,8 +41,9 @@ class Indexer:
         self.contract = Contract(client, FEDERATION, locator.address)
         self.block_hash = b""
         self._last_progress = 0
+        self._decimals: int | None = None
         self.synced_at = time.monotonic()
-        self._head_hash, self._clock_offset = b"", 0.0
+        self._head_hash, self._head_since, self._clock_offset = b"", 0.0, 0.0
         self._span = MAX_LOG_SPAN
         self._turn = asyncio.Lock()
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
@@ -60,6 +63,11 @@ class Indexer:
     @cached_property
     def token(self) -> Contract:
         return Contract(self.client, TOKEN, self.ledger.token)
+
+    async def decimals(self) -> int:
+        if self._decimals is None:
+            self._decimals = int(await self.token.read("decimals"))
+        return self._decimals
 
     @property
     def gas_limit(self) -> int:
@@ -143,12 +151,15 @@ class Indexer:
     async def sync(self) -> None:
         async with self._turn:
             head = await self.client.block("latest")
-            if head["hash"] != self._head_hash:
+            if is_new := head["hash"] != self._head_hash:
+                self._head_since = time.monotonic()
                 stamped = head["timestamp"]
                 # The first head that we see may have been mined long ago.
                 now = stamped if self._head_hash else max(stamped, time.time())
                 self._clock_offset = now - time.monotonic()
-                number = max(head["number"] - self.confirmations, self.locator.block)
+            depth = self.confirmations * (time.monotonic() < self._head_since + QUIET_SECONDS)
+            number = max(head["number"] - depth, self.locator.block)
+            if is_new or number > self.block:
                 target = head if number == head["number"] else await self.client.block(number)
                 # A node that is behind us is waited for; only a different hash means a reorg.
                 if number >= self.block and target["hash"] != self.block_hash:
@@ -194,7 +205,7 @@ class Indexer:
                         self._span = min(2 * self._span, MAX_LOG_SPAN)
                         return [_decode(logs[place]) for place in sorted(logs)]
                 problem = f"it gave {len(logs)} of the {expected} events that the contract counts"
-            except (RefusedError, UnreachableError) as error:
+            except (RefusedError, UnreachableError) as error:  # A range can also time out.
                 problem = str(error)
             if span == 1:
                 self._span = MAX_LOG_SPAN

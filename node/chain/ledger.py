@@ -68,6 +68,10 @@ class Ledger:
         return Domain(self.chain_id, self.address)
 
     @property
+    def overlay_name(self) -> str:
+        return f"{self.chain_id} {self.address}"
+
+    @property
     def round(self) -> Round:
         return self.attempts[-1]
 

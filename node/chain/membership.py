@@ -1,5 +1,6 @@
 """One member's transactions."""
 
+from node.chain.amounts import in_tokens
 from node.chain.contract import Contract
 from node.chain.indexer import Indexer
 from node.chain.records import Member
@@ -51,9 +52,11 @@ class Membership:
     async def check_stake(self) -> None:
         stake, address = self.indexer.ledger.rules["stake"], self.sender.address
         if (held := await self.token.read("balanceOf", address)) < stake:
+            decimals = await self.indexer.decimals()
             raise ChainError(
-                f"{address} holds {held} units of token {self.token.address}, but the stake is "
-                f"{stake}; get tokens, or ask the owner (`fedledger admit --fund`)"
+                f"{address} holds {in_tokens(held, decimals)} of {self.token.address}, but the "
+                f"stake is {in_tokens(stake, decimals)}; get tokens, or ask the owner "
+                "(`fedledger admit --fund`)"
             )
 
     async def join(self, url: str) -> None:

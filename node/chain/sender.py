@@ -1,6 +1,7 @@
 """One key's transactions, one at a time, each pushed until it is mined."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,10 @@ from node.identity.keys import Key
 BUMP_SECONDS = 45.0
 MAX_BUMPS = 8
 """Each raises the fees by a quarter, so a transaction never offers above six times the market."""
-_HARMLESS = ("known", "already", "underpriced", "nonce", "base fee", "basefee", "replacement")
+LAG_SECONDS = 10.0
+"""By which a provider's latest block may trail its receipts, as behind a load balancer."""
+_HARMLESS = re.compile(r"\bknown|already|underpriced|nonce|base ?fee|replacement|revert")
+"""Hardhat refuses a transaction that reverts, although it has mined it."""
 
 _recent_fees: TTLCache[Client, dict[str, int]] = TTLCache(8, ttl=1)
 
@@ -34,6 +38,7 @@ class Sender:
         self._key = key.private_key
         self._bump_seconds = bump_seconds
         self._turn = asyncio.Lock()
+        self._next_nonce: TTLCache[str, int] = TTLCache(1, ttl=LAG_SECONDS)
         self._pushing: set[asyncio.Task[Any]] = set()
 
     async def send(self, call: TxParams, gas: int) -> TxReceipt:
@@ -74,6 +79,8 @@ class Sender:
     async def _push(self, fields: dict[str, Any]) -> TxReceipt:
         # The mined count, not the pending one: whatever an earlier process left is replaced.
         nonce, fees = await asyncio.gather(self._mined(), self.market_fees())
+        if nonce < (expected := self._next_nonce.get(self.address, 0)):
+            nonce = await self._caught_up(expected)
         hashes: list[HexBytes] = []
         while True:
             signed = Account.sign_transaction({**fields, **fees, "nonce": nonce}, self._key)
@@ -81,6 +88,8 @@ class Sender:
                 hashes.append(signed.hash)
             await self._broadcast(signed.raw_transaction, first=len(hashes) == 1)
             if receipt := await self._await_receipt(hashes, nonce):
+                await self._caught_up(nonce + 1)  # The caller will read what it has changed.
+                self._next_nonce[self.address] = nonce + 1
                 return receipt
             market = await self.market_fees()
             limit = {name: int(fee * 1.25**MAX_BUMPS) for name, fee in market.items()}
@@ -93,7 +102,7 @@ class Sender:
             await self.client.eth.send_raw_transaction(raw)
         except RefusedError as error:
             reason = str(error).lower()
-            if not first or any(sign in reason for sign in _HARMLESS):
+            if not first or _HARMLESS.search(reason):
                 return
             if "insufficient funds" in reason or "balance" in reason:
                 raise out_of_gas(self.address, self.client.chain_id) from None
@@ -108,13 +117,20 @@ class Sender:
             # Not at once: nodes behind a load balancer can disagree for a moment.
             mined = await self._mined()
             displaced = displaced + 1 if mined != nonce else 0
-            if displaced > 5:
+            waited = time.monotonic() - started
+            if displaced > 5 and (mined > nonce or waited > LAG_SECONDS):
                 cause = "another transaction took" if mined > nonce else "a reorg left a gap before"
                 raise ChainError(f"{cause} nonce {nonce} of {self.address}")
-            waited = time.monotonic() - started
             if waited > self._bump_seconds and not displaced:
                 return None
             await asyncio.sleep(min(0.02 + waited / 4, 2.0))
+
+    async def _caught_up(self, count: int) -> int:
+        """The number of mined transactions. If it stays below `count`, there was a reorg."""
+        give_up = time.monotonic() + LAG_SECONDS
+        while (mined := await self._mined()) < count and time.monotonic() < give_up:
+            await asyncio.sleep(0.2)
+        return mined
 
     async def _mined(self) -> int:
         return await self.client.eth.get_transaction_count(self.address)

@@ -93,7 +93,7 @@ class Exporter:
         except BlockMissingError as error:
             raise BlockMissingError(
                 f"the model of round {record.round} is not at hand ({error}); "
-                "use the --dir of a member's node, or --ipfs"
+                "ask a member that listens to start its node, or use a member's --dir or --ipfs"
             ) from None
 
     def _frozen(self) -> Tensors:

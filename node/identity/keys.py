@@ -140,6 +140,11 @@ class OverlayIdentity:
         return signer_of(self.federation.encode() + statement, signature)
 
 
+def reader_key(federation_key: bytes) -> Key:
+    """Under which anyone who has the federation's key can pull blocks from its members."""
+    return Key(hmac.digest(federation_key, b"fedledger reader", "sha256"))
+
+
 def read_card(card: str) -> tuple[ChecksumAddress, X25519PublicKey]:
     address, _, rest = "".join(card.split()).partition(".")
     with suppress(ValueError):

@@ -64,7 +64,8 @@ async def fund(
     staked = ledger.by_address[address].stake if address in ledger.by_address else 0
     if (lack := ledger.rules["stake"] - staked - await token.read("balanceOf", address)) > 0:
         await token.write(owner, "transfer", address, lack)
-    if (lack := wanted - await indexer.client.eth.get_balance(address)) > 0:
+    gas_is_free = not any((await owner.market_fees()).values())
+    if not gas_is_free and (lack := wanted - await indexer.client.eth.get_balance(address)) > 0:
         gas = await indexer.client.eth.estimate_gas({"from": owner.address, "to": address})
         await owner.send({"to": address, "value": Wei(lack)}, 2 * gas)
 

@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Self
 
+from node.chain.amounts import in_tokens
 from node.chain.artifacts import FEDERATION, TOKEN
 from node.chain.contract import Contract
 from node.chain.locator import Locator
@@ -68,17 +69,16 @@ class Draft:
         """Deploy the federation, as yet unfunded, and a token unless one is named."""
         settings, client = self.blobs.charter.settings, owner.client
         token = Contract(client, TOKEN, token_address) if token_address else None
-        rules = contract_rules(
-            settings, await token.read("decimals") if token else OWN_TOKEN_DECIMALS
-        )
+        decimals = await token.read("decimals") if token else OWN_TOKEN_DECIMALS
+        rules = contract_rules(settings, decimals)
         budget = rules["rounds"] * rules["roundReward"]
         if token is None:
             supply = budget + MAX_MEMBERS * rules["stake"]
             token, _ = await Contract.deploy(owner, TOKEN, supply)
         elif (held := await token.read("balanceOf", owner.address)) < budget:
             raise ChainError(
-                f"{owner.address} holds {held} units of token {token.address}, but "
-                f"{settings.rounds} rounds need a budget of {budget}"
+                f"{owner.address} holds {in_tokens(held, decimals)} of {token.address}, but "
+                f"{settings.rounds} rounds need a budget of {in_tokens(budget, decimals)}"
             )
         pinned = (self.blobs.charter_cid.digest, self.model.digest, self.digest)
         federation, block = await Contract.deploy(

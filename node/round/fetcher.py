@@ -87,7 +87,8 @@ class Fetcher:
             fetch = self._from(lambda: record.attesters, direct=False)
             held = _Held(record, await blobs.read_model(record, fetch))
             await self._check(record, held.model)
-        if whole and held.state is None:
+        # IPFS can pin only a whole blob.
+        if (whole or blobs.store.is_remote) and held.state is None:
             # In an order of each validator's own, which spreads the load.
             anyone = SystemRandom().sample(record.attesters, len(record.attesters))
             fetch = self._from(lambda: anyone, direct=True)

@@ -71,7 +71,7 @@ class RoundHandler:
         self._key, self.indexer = key, indexer
         self.blobs, self.journal, self.learner, self._run_job, password, self._seconds = resources
         self.membership = Membership(indexer, Sender(indexer.client, key))
-        identity = OverlayIdentity(key, f"{self.ledger.chain_id} {self.ledger.address}{password}")
+        identity = OverlayIdentity(key, self.ledger.overlay_name + password)
         self._patience = self.blobs.charter.settings.fetch_seconds
         self.overlay = self.overlay_type(identity, self.blobs.store, self._patience)
         self.fetcher = Fetcher(indexer, self.blobs, self.overlay)

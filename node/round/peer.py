@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from node.chain.ledger import Ledger
-from node.chain.records import Phase, Round, Status
+from node.chain.records import Phase, Round, Status, Updates
 from node.errors import ChainError, DivergedError, RevertedError
+from node.identity.keys import reader_key
 from node.round.deadlines import keep_time
-from node.round.duties import Action, Duty, duty_of
+from node.round.duties import Action, Duty, duty_of, owes_reveal
 from node.round.fetcher import RefusedModelError
 from node.round.handler import RoundHandler
 from node.round.registration import Registrar
@@ -40,7 +41,10 @@ class Peer:
         self.may_rejoin = False
         self.finished = asyncio.Event()
         """The member is out or the federation over. It still serves blocks until stopped."""
+        self.is_stopping = False
+        """It then takes on nothing new."""
         self._attempt = 0
+        self._handed_in: Updates | None = None
 
     @property
     def ledger(self) -> Ledger:
@@ -48,6 +52,18 @@ class Peer:
 
     def duty(self) -> Duty:
         return duty_of(self.ledger, self.membership.member, self._endpoint.url, self.may_rejoin)
+
+    @property
+    def would_lose(self) -> str | None:
+        """What stopping now would cost."""
+        ledger, member = self.ledger, self.membership.member
+        if self.membership.acting or owes_reveal(ledger, member):
+            return "a part of the stake"
+        if ledger.attempts and (round_ := ledger.round).closed is None:
+            is_on_its_way = ledger.phase is Phase.SUBMIT and round_.updates is self._handed_in
+            if is_on_its_way or member.id in round_.manifests:
+                return "this round's pay"
+        return None
 
     async def run(self) -> None:
         try:
@@ -74,6 +90,7 @@ class Peer:
             await self._indexer.until(changed)
             ledger = self.ledger
             seen, ended = (ledger, ledger.roster_changes), ledger.phase is Phase.ENDED
+            self.overlay.mesh.guest = reader_key(self._handler.blobs.key).address
             self.overlay.mesh.set_roster(
                 {m.address: m.url for m in ledger.members if m.status is Status.ACTIVE},
                 {m.address for m in ledger.members if m.staked or ended},
@@ -131,7 +148,7 @@ class Peer:
                     RefusedModelError,
                     SumFailedError,
                 ) as error:
-                    log.warning("dealing failed, and will be tried again: %s", error)
+                    self.note_failure(Action.DEAL, error)
                     await asyncio.sleep(1)
 
         while True:
@@ -166,11 +183,12 @@ class Peer:
                 level = logging.DEBUG if error.reason == "WrongPhase" else logging.INFO
                 log.log(level, "%s: %s", duty.action.name.lower(), error)
             except (ChainError, StoreError, MalformedError) as error:
-                log.warning(
-                    "%s failed, and will be tried again: %s", duty.action.name.lower(), error
-                )
+                self.note_failure(duty.action, error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_RETRY_SECONDS)
+
+    def note_failure(self, action: Action, error: Exception) -> None:
+        log.warning("%s failed, and will be tried again: %s", action.name.lower(), error)
 
     async def sit_out(self, error: DivergedError) -> None:
         """Training has worked before, and so may again from the next model."""
@@ -187,6 +205,8 @@ class Peer:
         handler = self._handler
         await handler.publish()
         match action:
+            case Action.JOIN | Action.COMMIT_SEED if self.is_stopping:
+                await asyncio.Future()
             case Action.JOIN:
                 await handler.join(self._endpoint.url)
             case Action.REPORT_BACK:
@@ -197,7 +217,11 @@ class Peer:
                 await handler.reveal_seed()
             case Action.TRAIN:
                 round_ = self.ledger.round
-                await self.confer(handler.submit, round_, await handler.train(round_))
+                own = await handler.train(round_)
+                if self.is_stopping and self._handed_in is not round_.updates:
+                    await asyncio.Future()
+                self._handed_in = round_.updates
+                await self.confer(handler.submit, round_, own)
             case Action.DEAL:
                 await handler.secure.deal(self.ledger.round, handler.dealer_type)
             case Action.SCORE:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from fedledger.errors import FedledgerError
+from node.chain.amounts import in_tokens
 from node.chain.records import Phase, Status
 from node.errors import ConfigError
 from node.learning.training.learner import Learner
@@ -52,7 +53,8 @@ class Preflight:
         if self._membership.member.staked:
             return "already staked"
         await self._membership.check_stake()
-        return f"holds the {self._ledger.rules['stake']} token units to stake"
+        stake = in_tokens(self._ledger.rules["stake"], await self._membership.indexer.decimals())
+        return f"holds the {stake} to stake"
 
     async def _neighbours(self) -> str:
         me = self._membership.member

@@ -11,6 +11,7 @@ from socket import socket
 from typing import Self
 
 from fedledger.errors import FedledgerError
+from node.chain.amounts import in_tokens
 from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.records import VERSION, Phase, Status
@@ -22,17 +23,17 @@ from node.learning.model.threads import fitting_threads
 from node.learning.tasks.loader import find_task
 from node.learning.training.learner import Learner
 from node.lifecycle.invite import Invite
-from node.round.duties import owes_reveal
 from node.round.handler import Resources, RoundHandler
 from node.round.peer import Endpoint, Peer
 from node.runtime.benefit import Benefit, compare
+from node.runtime.handover import Handover
 from node.runtime.preflight import Check, Preflight
 from node.runtime.startup import NodeConfig, load_learner, move_in, open_endpoint
 from node.runtime.tracker import Tracker
 from node.storage.blob_store import BlobStore
 from node.storage.home import Home
 from node.storage.journal import STATE_FILE, Journal
-from node.system.concurrency import Compute, at_most, computing_on, race
+from node.system.concurrency import Compute, computing_on, race
 from node.system.ports import LOOPBACK, listen, url_of
 from p2p.errors import BlockMissingError
 from p2p.files import write_atomic
@@ -51,6 +52,8 @@ class Node:
     endpoint: Endpoint
     compute: Compute
     api: socket | None
+    stay: float
+    _benefit: Benefit | None = None
 
     @classmethod
     @asynccontextmanager
@@ -70,7 +73,7 @@ class Node:
             )
             store = home.store(locator.ipfs)
             invite.unpack(key, home, store)
-            journal = home.folder / "journal"
+            journal = home.journal_path
             known = journal.exists() and locator.rpc == home.locator().rpc
             client = await stack.enter_async_context(
                 Client(locator.require_rpc(), patient and known)
@@ -103,7 +106,9 @@ class Node:
             peer.may_rejoin = config.rejoin
             if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
-            yield cls(home, indexer, blobs, learner, peer, tracker, endpoint, compute, api)
+            yield cls(
+                home, indexer, blobs, learner, peer, tracker, endpoint, compute, api, config.stay
+            )
 
     async def check(self) -> list[Check]:
         ledger, (train, holdout, _) = self.indexer.ledger, self.learner.local_data
@@ -121,13 +126,14 @@ class Node:
         ]
 
     async def run(self, stop: asyncio.Event) -> Benefit | None:
-        """Take part until the end. After `stop`, go on only while a reveal is owed."""
+        """Take part until the end. After `stop`, go on only while something is owed."""
         if not self.peer.membership.member.staked:
             for check in await self.check():
                 # Neighbours come and go, and the overlay keeps trying them.
                 if not check.passed and check.name != "neighbours":
                     raise FedledgerError(check.detail)
         self.indexer.client.patient = True
+        await self.indexer.decimals()
         loops = [self.indexer.run(), self.peer.run(), self.tracker.run(), self._narrate()]
         if self.api is not None:
             from node.api.app import serve
@@ -137,19 +143,28 @@ class Node:
             log.info("the dashboard is at %s/", url_of(self.api))
             loops.append(serve(site, self.api))
         await race(*loops, self._finish(), self._stop_safely(stop))
+        return self._benefit
+
+    async def _finish(self) -> None:
+        await self.peer.finished.wait()
+        await self.tracker.note()
+        if self.indexer.ledger.phase is Phase.ENDED and self.indexer.ledger.model.round:
+            patience = self.blobs.charter.settings.fetch_seconds
+            handover = Handover(self.peer, self.blobs.store)
+            await asyncio.gather(self._compare(), handover.run(patience, self.stay))
+
+    async def _compare(self) -> None:
         ledger = self.indexer.ledger
-        if stop.is_set() or ledger.phase is not Phase.ENDED or not ledger.model.round:
-            return None
         first = await self.blobs.read_model(ledger.models[0])
         try:
             final = await self.blobs.read_model(ledger.model)
         except BlockMissingError:
             raise BlockMissingError(
                 "the federation has ended, and no running member has its final model; "
-                "ask one to export it, or use `fedledger export --ipfs`"
+                "ask a member that listens to start its node, or use `fedledger export --ipfs`"
             ) from None
         places = (
-            self.home.folder / "journal" / STATE_FILE,
+            self.home.journal_path / STATE_FILE,
             self.home.folder / "personal.safetensors",
         )
         own = write_personal(self.learner.network, self.blobs.charter, final.tensors, *places)
@@ -158,29 +173,14 @@ class Node:
             lambda: compare(self.learner, first.tensors, own, ledger.model.round)
         )
         write_atomic(self.home.folder / "benefit.json", benefit.model_dump_json(indent=2).encode())
-        return benefit
-
-    async def _finish(self) -> None:
-        """Keep serving for a while, until the neighbours have the final model too."""
-        await self.peer.finished.wait()
-        await self.tracker.note()
-        ledger, gossip = self.indexer.ledger, self.peer.overlay.gossip
-
-        async def spread() -> None:
-            expected = gossip.plan.neighbours(self.peer.membership.member.address)
-            while True:
-                await asyncio.sleep(0.2)
-                if expected | gossip.neighbours <= {*gossip.holders(str(ledger.model.cid))}:
-                    return
-
-        if ledger.phase is Phase.ENDED and ledger.model.round:
-            await at_most(self.blobs.charter.settings.fetch_seconds, spread())
+        self._benefit = benefit
 
     async def _stop_safely(self, stop: asyncio.Event) -> None:
         await stop.wait()
-        membership = self.peer.membership
-        log.warning("stopping once nothing is left to reveal; stop again to risk the stake")
-        while membership.acting or owes_reveal(self.indexer.ledger, membership.member):
+        self.peer.is_stopping, told = True, None
+        while cost := self.peer.would_lose:
+            if cost != told:
+                log.warning("stopping once nothing is owed; stop again to risk %s", told := cost)
             await asyncio.sleep(0.05)
 
     async def _narrate(self) -> None:
@@ -188,7 +188,8 @@ class Node:
         while True:
             ledger = self.indexer.ledger
             for number, payout in self.peer.membership.member.history[told:]:
-                facts = {"round": number, "reputation": payout.reputation, "reward": payout.reward}
+                reward = in_tokens(payout.reward, await self.indexer.decimals())
+                facts = {"round": number, "reputation": payout.reputation, "reward": reward}
                 log.info("round settled", extra=facts | {"contribution": payout.contribution})
                 told += 1
             if stage != (stage := ledger.stage):

@@ -40,6 +40,7 @@ class NodeConfig:
     device: str = "cpu"
     mixed_precision: bool = False
     rejoin: bool = False
+    stay: float = 600
 
 
 def open_endpoint(config: NodeConfig, stack: AsyncExitStack) -> Endpoint:

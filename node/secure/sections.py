@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -26,7 +27,7 @@ STEPS_AN_OCTAVE = 8
 """Declared numbers are public, and so are rounded to a power of 2^(1/8)."""
 LEAST_VARIANCE = 1e-3
 """Of the base model's, for BatchNorm: a negative one would make every output NaN."""
-_WORD = struct.Struct(">3fBII11x")
+_WORD = struct.Struct(">4fBII7x")
 
 
 class Section(IntEnum):
@@ -35,6 +36,8 @@ class Section(IntEnum):
     """The change of those that are floats."""
     GRADIENT = 2
     """Of the loss on the author's hold-out, over that loss, where the task has no shared set."""
+    COUNTERS = 3
+    """The change of the buffers that are no floats. In one section, they would drown the others."""
 
 
 class Declared(NamedTuple):
@@ -43,16 +46,17 @@ class Declared(NamedTuple):
     change: float
     buffers: float
     gradient: float
+    counters: float
     shape: Shape = Shape()
 
     def encode(self) -> bytes:
-        return _WORD.pack(*map(_coarse, self[:3]), *self.shape)
+        return _WORD.pack(*map(_coarse, self[:4]), *self.shape)
 
     @classmethod
     def decode(cls, word: bytes) -> Self:
         *norms, family, figures, classes = _WORD.unpack(word)
-        change, buffers, gradient = (value if 0 < value < math.inf else 0.0 for value in norms)
-        return cls(change, buffers, gradient, Shape(family, min(figures, MOST), min(classes, MOST)))
+        shape = Shape(family, min(figures, MOST), min(classes, MOST))
+        return cls._make([*(value if 0 < value < math.inf else 0.0 for value in norms), shape])
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,17 @@ class Summand:
     def of(
         cls, schema: Schema, base: Tensors, update: Update, gradient: Readable, totals: Totals
     ) -> Self:
-        with np.errstate(all="ignore"):  # A mask's infinities stay as they are.
-            buffers = Joined(
-                update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
-                for s in _float_buffers(schema)
-            )[:]
-        return cls([update.flat, np.nan_to_num(buffers, posinf=0, neginf=0), gradient], totals)
+        def changes(section: Section) -> Array:
+            with np.errstate(all="ignore"):  # A mask's infinities stay as they are.
+                found = Joined(
+                    update.buffers[s.name].astype(np.float64) - base[s.name].astype(np.float64)
+                    for s in _specs(schema, section)
+                )[:]
+            return np.asarray(np.nan_to_num(found, posinf=0, neginf=0))
+
+        return cls(
+            [update.flat, changes(Section.BUFFERS), gradient, changes(Section.COUNTERS)], totals
+        )
 
     @cached_property
     def norms(self) -> list[float]:
@@ -78,13 +87,11 @@ class Summand:
 
     @property
     def declared(self) -> Declared:
-        change, buffers, gradient = self.norms
-        return Declared(change, buffers, gradient, self.totals.shape)
+        return Declared._make([*self.norms, self.totals.shape])
 
 
 def size_of(schema: Schema, section: Section) -> int:
-    specs = _float_buffers(schema) if section is Section.BUFFERS else schema.parameters
-    return sum(spec.size for spec in specs)
+    return sum(spec.size for spec in _specs(schema, section))
 
 
 def norm_of(values: Readable) -> float:
@@ -99,17 +106,30 @@ def quantised(schema: Schema, change: Array) -> Update:
     return quantise(schema, lambda spec: changes[spec.name].copy())
 
 
-def with_buffers(schema: Schema, base: Tensors, update: Update, changes: Readable | None) -> Update:
-    """Integer buffers stay the base's."""
+def with_buffers(
+    schema: Schema, base: Tensors, update: Update, means: Mapping[Section, Readable]
+) -> Update:
     buffers = {spec.name: base[spec.name] for spec in schema.buffers}
-    if changes is not None:
-        specs = _float_buffers(schema)
-        for spec, change in zip(specs, split(specs, changes[:]).values(), strict=True):
-            old, largest = base[spec.name].astype(np.float64), float(spec.limits.max)
-            least = old * LEAST_VARIANCE if spec.name.endswith("running_var") else -largest
-            new = (old + change.reshape(spec.shape)).clip(least, largest)
-            buffers[spec.name] = np.where(np.isfinite(old), new, old).astype(spec.numpy_dtype)
+    for section in means.keys() & {Section.BUFFERS, Section.COUNTERS}:
+        changes = split(specs := _specs(schema, section), means[section][:])
+        for spec in specs:
+            buffers[spec.name] = _moved(
+                spec, base[spec.name], changes[spec.name].reshape(spec.shape)
+            )
     return Update(update.scales, update.levels, buffers)
+
+
+def _moved(spec: TensorSpec, before: Array, change: Array) -> Array:
+    old = before.astype(np.float64)
+    if "float" in spec.dtype:
+        largest = float(spec.limits.max)
+        least = old * LEAST_VARIANCE if spec.name.endswith("running_var") else -largest
+        new, is_moved = (old + change).clip(least, largest), np.isfinite(old)
+    else:
+        limits = np.iinfo(np.uint8 if spec.dtype == "bool" else spec.dtype)
+        most = 1 if spec.dtype == "bool" else min(limits.max, 2**62)
+        new, is_moved = np.rint(old + change).clip(limits.min, most), np.rint(change) != 0
+    return np.where(is_moved, np.asarray(new).astype(spec.numpy_dtype), before)
 
 
 def span_of(schema: Schema, name: str) -> slice:
@@ -124,8 +144,10 @@ def split(specs: list[TensorSpec], values: Array) -> dict[str, Array]:
     return {s.name: values[end - s.size : end] for s, end in zip(specs, ends, strict=True)}
 
 
-def _float_buffers(schema: Schema) -> list[TensorSpec]:
-    return [spec for spec in schema.buffers if "float" in spec.dtype]
+def _specs(schema: Schema, section: Section) -> list[TensorSpec]:
+    if section in (Section.CHANGE, Section.GRADIENT):
+        return schema.parameters
+    return [s for s in schema.buffers if ("float" in s.dtype) == (section is Section.BUFFERS)]
 
 
 def _coarse(value: float) -> float:

@@ -208,7 +208,7 @@ class Tally:
         self.directions = [*means.values()]
         if not fits:
             return None
-        update = with_buffers(self._schema, self._base.tensors, update, means.get(Section.BUFFERS))
+        update = with_buffers(self._schema, self._base.tensors, update, means)
         if Section.GRADIENT in means:
             self.inspection = Inspection(means[Section.GRADIENT])
         elif self._inspect:

@@ -77,7 +77,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         counted = {*declared}
 
     def median(index: int) -> float:
-        pairs = [(numbers[:3][index], weights[author]) for author, numbers in declared.items()]
+        pairs = [(numbers[:4][index], weights[author]) for author, numbers in declared.items()]
         return weighted_median(pairs) if pairs else 0.0
 
     sections, radii, size = {}, {}, 0

@@ -50,6 +50,14 @@ class Home:
         return self.folder / "chain.sqlite"
 
     @property
+    def blocks(self) -> DiskStore:
+        return DiskStore(self.folder / "blocks")
+
+    @property
+    def journal_path(self) -> Path:
+        return self.folder / "journal"
+
+    @property
     def frozen_path(self) -> Path:
         return self.folder / "frozen.bin"
 
@@ -109,7 +117,7 @@ class Home:
 
     def store(self, ipfs: str | None, search_seconds: float = 0) -> BlockStore:
         if ipfs is None:
-            return DiskStore(self.folder / "blocks")
+            return self.blocks
         from p2p.kubo import KuboStore
 
         return KuboStore(ipfs, search_seconds)

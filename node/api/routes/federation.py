@@ -23,7 +23,7 @@ async def federation(server: Server) -> views.FederationView:
 
 @router.get("/token")
 async def token(server: Server) -> TokenView:
-    return TokenView(address=server.ledger.token, decimals=await server.decimals())
+    return TokenView(address=server.ledger.token, decimals=await server.indexer.decimals())
 
 
 @router.get("/overlay")

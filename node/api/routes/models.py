@@ -42,6 +42,7 @@ async def download(server: Server, cid: ModelCid) -> FileResponse:
     """The state dict as safetensors, just as `fedledger export` writes it."""
     ledger, record = server.ledger, model_named(server.ledger, cid)
     try:
+        await asyncio.to_thread(asyncio.run, server.gather(ledger))
         exporter = await asyncio.to_thread(
             lambda: Exporter(ledger, server.home, server.open_store())
         )
