@@ -7,13 +7,13 @@ import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import uvloop
-from eth_typing import ChecksumAddress
-from web3.types import TxParams, Wei
 
 from devnet import outcome
 from devnet.chain.process import ChainProcess
+from devnet.founding import extend, found
 from devnet.misbehave.backdoor import triggered
 from devnet.observer import Observer, Progress
 from devnet.options import Options
@@ -27,7 +27,6 @@ from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.chain.records import Phase
-from node.chain.sender import Sender
 from node.config.settings import Settings
 from node.errors import ConfigError
 from node.learning.evaluation import evaluate
@@ -35,29 +34,45 @@ from node.learning.model.network import Network
 from node.learning.model.threads import use_one_thread
 from node.learning.tasks.loader import Task, find_task
 from node.learning.training.objective import Objective
-from node.lifecycle.accounts import fund_budget
 from node.lifecycle.founding import Draft
+from node.lifecycle.inheritance import Inheritance
+from node.storage.blob_store import BlobStore
 from node.storage.home import Home
+from node.storage.keyring import Keyring
 from node.system.concurrency import race
 from p2p.files import write_atomic
 from p2p.store import BlockStore
 
 LOG = "devnet.log"
-GAS_MONEY = Wei(5 * 10**18)
 WATCH_SECONDS = 0.1
 """No peer waits for the launcher, so it asks the chain less often than they do."""
 
 
+class Resumption(NamedTuple):
+    """Of the run that is in the folder."""
+
+    rounds: int | None
+    """In all, if there are to be more."""
+
+
 class Launcher:
     def __init__(
-        self, options: Options, settings: Settings, progress: Progress, chain: ChainProcess | None
+        self,
+        options: Options,
+        settings: Settings,
+        progress: Progress,
+        chain: ChainProcess | None,
+        origin: Inheritance | Resumption | None = None,
     ) -> None:
         """Without a `chain`, the options name one."""
         use_one_thread()
         self._options, self._progress, self._chain = options, progress, chain
         self._task = Task(find_task(options.task))
         self._specs = PeerSpecs.assemble(options, self._task, settings)
-        self._network = Network(self._task, options.seed)
+        self._inheritance = origin if isinstance(origin, Inheritance) else None
+        self._resumption = origin if isinstance(origin, Resumption) else None
+        seed = options.seed if options.model_seed is None else options.model_seed
+        self._network = Network(self._task, seed)
         self._owner = options.key("owner")
         with self._task.running("reading its samples"):
             # The seed is no secret, and with --ipfs the blobs may be public.
@@ -73,7 +88,7 @@ class Launcher:
         keep_serving: bool = False,
     ) -> None:
         """`finished` gets the report and the chain's URL. REST is served on `listener`."""
-        home = Home.create(self._options.folder)
+        home = (Home if self._resumption else Home.create)(self._options.folder)
         try:
             logging.basicConfig(
                 filename=home.folder / LOG,
@@ -87,7 +102,7 @@ class Launcher:
             self._pool.stop()
             if self._chain:
                 self._chain.stop()
-            if not (self._observer and self._observer.results):
+            if not (self._resumption or (self._observer and self._observer.results)):
                 self._discard(home)
 
     def _discard(self, home: Home) -> None:
@@ -108,15 +123,14 @@ class Launcher:
     ) -> None:
         options, specs = self._options, self._specs
         store = home.store(options.ipfs)
-        draft = Draft.prepare(home, store, self._network, specs.settings, self._blob_key)
         accounts = [self._owner.address, *(spec.key.address for spec in specs.peers)]
         url = await self._chain.open(home.chain_path, accounts) if self._chain else str(options.rpc)
         async with Client(url) as client:
-            if options.rpc:
-                await _fund(client, accounts)
-            indexer = await self._found(home, client, draft)
+            indexer, blobs = await self._begin(home, client, store)
             locator = indexer.locator.amended(rpc=url)
-            invitation = Invitation(locator, self._blob_key, secrets.token_hex())
+            invitation = Invitation(
+                locator, bytes(blobs.keyring), secrets.token_hex(), bool(self._resumption)
+            )
             paces = [spec.pace for spec in specs.peers]
             observer = self._observer = Observer(indexer, home, self._progress, paces)
 
@@ -131,14 +145,14 @@ class Launcher:
                     await race(
                         observer.watch(),
                         observer.skip_idle_time(),
-                        observer.measure(draft.blobs, self._network, specs.test),
+                        observer.measure(blobs, self._network, specs.test),
                         work(),
                     )
                 finally:
                     self._pool.stop()
-                final = await draft.blobs.read_model(indexer.ledger.model)
+                final = await blobs.read_model(indexer.ledger.model)
                 by_peer = outcome.accuracies(
-                    specs, self._network, draft.blobs.charter, home, final.tensors
+                    specs, self._network, blobs.charter, home, final.tensors
                 )
                 report = self._report(indexer.ledger, observer, by_peer)
                 if any(spec.behaviour.name == "backdoor" for spec in specs.peers):
@@ -154,21 +168,25 @@ class Launcher:
             loops = [indexer.run(WATCH_SECONDS), rounds(), _serve(indexer, home, store, listener)]
             await race(*loops, *[self._chain.watch()] if self._chain else [])
 
-    async def _found(self, home: Home, client: Client, draft: Draft) -> Indexer:
-        owner, options = Sender(client, self._owner), self._options
-        indexer = await Indexer.start(client, await draft.deploy(owner, None))
-        await fund_budget(indexer, owner)
-        federation, token, stake = indexer.contract, indexer.token, indexer.ledger.rules["stake"]
-        keys = home.folder / "keys"
-        self._owner.save(keys / "owner.json", "")
-        for spec in self._specs.peers:
-            spec.key.save(keys / f"{spec.name}.json", "")
-            address = spec.key.address
-            await federation.write(owner, "admit", address, spec.weight, spec.name, gas=300_000)
-            await token.write(owner, "transfer", address, stake, gas=100_000)
-        home.save_locator(indexer.locator.amended(rpc=options.rpc, ipfs=options.ipfs))
-        await indexer.sync()
-        return indexer
+    async def _begin(
+        self, home: Home, client: Client, store: BlockStore
+    ) -> tuple[Indexer, BlobStore]:
+        options, specs, key = self._options, self._specs, self._blob_key
+        if not self._resumption:
+            means = (self._network, specs.settings, self._owner, key, self._inheritance)
+            draft = Draft.prepare(home, store, *means)
+            return await found(options, specs.peers, home, client, draft), draft.blobs
+        if Keyring(home.key() or b"").first != key:
+            raise ConfigError("the run's data have changed; a new run can start --from it")
+        indexer = await Indexer.start(client, home.locator())
+        blobs = BlobStore(
+            store.get(indexer.ledger.charter), home.updated_key(indexer.ledger), store
+        )
+        blobs.charter.check_task(self._task.folder)
+        await extend(
+            options, specs.peers, indexer, self._resumption.rounds or indexer.ledger.rules["rounds"]
+        )
+        return indexer, blobs
 
     def _report(
         self, ledger: Ledger, observer: Observer, by_peer: list[float | None]
@@ -189,6 +207,7 @@ class Launcher:
                 "availability": options.availability,
                 "seed": options.seed,
                 **self._specs.settings.model_dump(mode="json"),
+                "rounds": ledger.rules["rounds"],
             },
             rounds=observer.results,
             peers=[
@@ -199,20 +218,6 @@ class Launcher:
             ],
             fairness=outcome.fairness(ledger, by_peer, self._specs, self._network),
         )
-
-
-async def _fund(client: Client, accounts: list[ChecksumAddress]) -> None:
-    unlocked = await client.eth.accounts if client.is_development else []
-    if not unlocked:
-        raise ConfigError(
-            f"{client.name} (chain {client.chain_id}) is not a development chain on this "
-            "machine with an unlocked account, such as anvil; the devnet's keys are public, so it "
-            "uses no other"
-        )
-    for account in accounts:
-        transfer: TxParams = {"from": unlocked[0], "to": account, "value": GAS_MONEY}
-        last = await client.eth.send_transaction(transfer)
-    await client.eth.wait_for_transaction_receipt(last)
 
 
 def _pool_type(options: Options) -> Callable[[Options, PeerSpecs, Network], WorkerPool]:

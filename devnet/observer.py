@@ -7,7 +7,7 @@ from typing import Protocol
 
 from devnet.news import Absent, News, Slow, Stalled, Traffic, Waiting
 from devnet.pace import Pace, simulated_seconds
-from devnet.report import RoundResult
+from devnet.report import DevnetReport, RoundResult
 from fedledger.errors import FedledgerError
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
@@ -47,6 +47,9 @@ class Observer:
         self._stalls: dict[str, Stalled] = {}
         self._news = asyncio.Event()
         self.results: list[RoundResult] = []
+        if (report := home.folder / "report.json").exists():  # The run is being extended.
+            self.results = DevnetReport.model_validate_json(report.read_bytes()).rounds
+            self._seen.rounds = [Measure(**dict(one)) for one in self.results]
 
     def hear(self, news: News) -> None:
         if isinstance(news, Traffic):

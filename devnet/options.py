@@ -1,9 +1,12 @@
 """What a user asks of a devnet."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from devnet.misbehave import NEED_OPEN_UPDATES, Behaviour, assign
 from devnet.partition import Partition
@@ -11,8 +14,10 @@ from node.config.choices import split
 from node.config.settings import Settings, load_settings
 from node.errors import ConfigError
 from node.identity.keys import Key
-from node.learning.tasks.loader import find_task
+from node.learning.tasks.loader import find_task, is_built_in
+from p2p.files import write_atomic
 
+SAVED = "devnet.json"
 DEFAULT_PEERS = 8
 PERSONAL_METHODS = {"fedrep", "fedbn", "ditto"}
 
@@ -35,6 +40,28 @@ class Options:
     mixed_precision: bool = False
     speeds: float | None = None
     availability: float = 1.0
+    model_seed: int | None = None
+    """Where it is a predecessor's, and not `seed`."""
+
+    def save(self) -> None:
+        """With absolute paths, so that the run can be resumed from anywhere."""
+        task = self.task if is_built_in(self.task) else str(find_task(self.task))
+        own = replace(self, task=task, data=[path.resolve() for path in self.data])
+        saved = {"version": 1, **TypeAdapter(Options).dump_python(own, mode="json")}
+        write_atomic(self.folder / SAVED, json.dumps(saved, indent=2).encode())
+
+    @classmethod
+    def of_run(cls, folder: Path) -> Options:
+        try:
+            saved = TypeAdapter(Options).validate_json((folder / SAVED).read_bytes())
+        except OSError, ValidationError:
+            raise ConfigError(
+                f"{folder} is no devnet of this release with a settled round, so it cannot be "
+                "resumed; a new one can start --from it"
+            ) from None
+        if saved.ray:
+            raise ConfigError("a run on Ray cannot be resumed; a new one can start --from it")
+        return replace(saved, folder=folder)
 
     @property
     def peer_count(self) -> int:

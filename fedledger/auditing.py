@@ -9,6 +9,7 @@ from node.audit.options import AuditOptions
 from node.audit.report import Report
 from node.errors import ConfigError
 from node.learning.tasks.loader import find_task
+from node.storage.keyring import SECRET_BYTES
 from p2p.manifest import KEY_BYTES
 
 Place = str | Path | None
@@ -29,14 +30,20 @@ def audit_archive(
     from node.audit import offline
 
     if isinstance(key, str | Path):
-        if Path(key).stat().st_size != KEY_BYTES:
-            raise ConfigError(f"{key} is not a federation.key; for a keystore, give --invite too")
-        key = Path(key).read_bytes()
+        key = read_federation_key(key)
 
     async def run(options: AuditOptions) -> Report:
         return await offline.audit_archive(Path(archive), options, rpc)
 
     return run_audit(run, key, model, task, data, scores, report)
+
+
+def read_federation_key(path: str | Path) -> bytes:
+    size = Path(path).stat().st_size
+    key = Path(path).read_bytes() if KEY_BYTES <= size < 1 << 20 else b""
+    if not key or size % SECRET_BYTES or key.isascii():
+        raise ConfigError(f"{path} is not a federation.key; for a keystore, give --invite too")
+    return key
 
 
 def run_audit(

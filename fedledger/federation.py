@@ -21,13 +21,15 @@ from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
 from node.chain.locator import Locator
+from node.chain.proposals import Change
 from node.chain.sender import Sender
 from node.config.settings import load_settings
 from node.errors import ConfigError, RevertedError
 from node.export.model import Exporter
 from node.identity.keys import Key, read_card
 from node.learning.tasks.loader import Task, built_in_task, find_task
-from node.lifecycle import accounts
+from node.lifecycle import accounts, amendments
+from node.lifecycle.inheritance import Inheritance
 from node.lifecycle.invite import Invite
 from node.round.gathering import gather_as_guest
 from node.storage.blob_store import BlobStore
@@ -85,8 +87,14 @@ class Federation:
         ipfs: str | None = None,
         settings: Mapping[str, object] | None = None,
         confirmations: int | None = None,
+        start_from: str | Path | None = None,
+        federation_key: str | Path | None = None,
     ) -> Self:
-        """Deploy and fund a federation, and a token for it unless one is given."""
+        """Deploy and fund a federation, and a token for it unless one is given.
+
+        `start_from` is an earlier federation's folder, or its archive with its `federation_key`.
+        """
+        from fedledger.succession import inheritance_from
         from node.learning.data.samples import LocalData, load_shared, with_class_shares
         from node.learning.model.network import Network
         from node.learning.training.learner import Learner
@@ -94,7 +102,8 @@ class Federation:
 
         folder = find_task(task)
         chosen = load_settings(folder, settings or {})
-        network = Network(Task(folder), secrets.randbits(31))
+        inherited = None if start_from is None else inheritance_from(start_from, federation_key)
+        network = Network(Task(folder), inherited.seed if inherited else secrets.randbits(31))
         if (chosen.epsilon or not chosen.class_shares) and (
             shared := load_shared(network.task, None)
         ):
@@ -107,7 +116,9 @@ class Federation:
             async with Client(rpc) as node:
                 owner, home = Sender(node, key), Home.create(Path(dir))
                 try:
-                    draft = Draft.prepare(home, home.store(ipfs), network, chosen)
+                    draft = Draft.prepare(
+                        home, home.store(ipfs), network, chosen, key, None, inherited
+                    )
                     node.patient = True  # An outage must not cost contracts that are paid for.
                     locator = await draft.deploy(owner, token and accounts.address_of(token))
                     node.patient = False
@@ -154,6 +165,9 @@ class Federation:
         if (key := self.key()) is None:
             raise ConfigError("evaluations are encrypted; give the key that the invite is for")
         return self._read(lambda ledger: views.evaluations(ledger, key))
+
+    def proposals(self) -> list[views.ProposalView]:
+        return self._read(views.proposals)
 
     def provenance(self, cid: str) -> views.Provenance:
         return self._read(lambda ledger: views.provenance(ledger, cid))
@@ -230,7 +244,9 @@ class Federation:
         return wait_for(run())
 
     def key(self) -> bytes | None:
-        """The federation's own, which opens its models and updates."""
+        """The federation's own with any rotations, which opens its models."""
+        if self._home.rotation_path.exists():
+            return self._read(self._home.updated_key)
         return self._home.key()
 
     def export(
@@ -262,7 +278,8 @@ class Federation:
     ) -> str:
         """Admit the member whose `card` this is, and write its invite. Returns its address.
 
-        With `fund`, also top it up to its stake and to that many of the chain's coins.
+        Once round 1 has begun, this proposes the admission to the members. With `fund`, also top
+        it up to its stake and to that many of the chain's coins.
         """
         address, _ = read_card(card)
 
@@ -278,6 +295,40 @@ class Federation:
 
         wait_for(run())
         return address
+
+    def propose(self, key: Key, change: str, *given: object) -> views.ProposalView:
+        """`change` and what it is `given` are as on the command line, but settings are a dict."""
+
+        async def run() -> views.ProposalView:
+            async with self.follow(writable=True) as indexer:
+                ledger, sender = indexer.ledger, Sender(indexer.client, key)
+                charter = Charter.decode(self._store().get(ledger.charter))
+                amendment, data = amendments.draft(ledger, charter, change, given)
+                proposal = await amendments.propose(indexer, sender, amendment, data)
+                if amendment.change is Change.ROUNDS and key.address == ledger.owner:
+                    await accounts.top_up(indexer, sender)
+                return views.proposal_of(indexer.ledger, proposal)
+
+        return wait_for(run())
+
+    def vote(self, key: Key, number: int, in_favour: bool = True) -> views.ProposalView:
+        async def run() -> views.ProposalView:
+            async with self.follow(writable=True) as indexer:
+                proposal = await amendments.vote(indexer, key, number, in_favour)
+                return views.proposal_of(indexer.ledger, proposal)
+
+        return wait_for(run())
+
+    def fund(self, key: Key) -> int:
+        """As the owner, top the budget up for all rounds to come, proposed ones included."""
+
+        async def run() -> int:
+            async with self.follow(writable=True) as indexer:
+                paid = await accounts.top_up(indexer, owner := Sender(indexer.client, key))
+                await amendments.resume_if_possible(indexer, owner)
+                return paid
+
+        return wait_for(run())
 
     def invite_auditor(self, card: str, out: str | Path) -> str:
         """Give the federation's key, and with it every model, to someone who is no member."""
@@ -317,6 +368,12 @@ class Federation:
             client = await stack.enter_async_context(Client(url))
             yield await Indexer.start(client, self._locator.amended(confirmations=0))
 
+    def inheritance(self) -> Inheritance:
+        """For fedledger's own commands, too."""
+        if (key := self.key()) is None:
+            raise ConfigError(f"{self._home.folder} has no federation.key to open its model with")
+        return wait_for(Inheritance.read(self._gathered(), self._store(), key))
+
     def site(self, indexer: Indexer) -> ServerState:
         """For fedledger's own commands, too."""
         from node.api.state import ServerState
@@ -350,6 +407,7 @@ class Federation:
         raise ConfigError("an archive holds the task, which is not stored here; give it as --task")
 
     def _invite(self, ledger: Ledger, card: str, out: Path) -> Invite:
+        self._home.updated_key(ledger)
         invite = Invite.make(
             self._home, self._store(), (ledger.charter, ledger.models[0].cid), card
         )

@@ -11,7 +11,7 @@ from fedledger.errors import FedledgerError
 
 
 def run_devnet(
-    task: str | Path = "digits",
+    task: str | Path | None = None,
     *,
     data: str | Path | Sequence[str | Path] = (),
     peers: int | None = None,
@@ -21,7 +21,7 @@ def run_devnet(
     speeds: float | None = None,
     availability: float | None = None,
     settings: Mapping[str, object] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     dir: str | Path | None = None,
     rpc: str | None = None,
     ipfs: str | None = None,
@@ -29,6 +29,9 @@ def run_devnet(
     ray: str | None = None,
     device: str | None = None,
     mixed_precision: bool = False,
+    resume: bool = False,
+    start_from: str | Path | None = None,
+    federation_key: str | Path | None = None,
 ) -> DevnetReport:
     """Run `fedledger devnet` in its own process: it forks, and the caller may have threads."""
     if isinstance(misbehave, Mapping):
@@ -38,6 +41,7 @@ def run_devnet(
         *{"seed": seed, "dir": dir, "rpc": rpc, "ipfs": ipfs}.items(),
         *{"workers": workers, "ray": ray, "device": device}.items(),
         *{"misbehave": misbehave, "speeds": speeds, "availability": availability}.items(),
+        *{"from": start_from, "federation-key": federation_key}.items(),
         *(("data", path) for path in ([data] if isinstance(data, str | Path) else data)),
         *(
             ("set", f"{key}={json.dumps(value, default=str)}")
@@ -46,7 +50,7 @@ def run_devnet(
     ]
     command = [sys.executable, "-P", "-m", "fedledger", "devnet", "--json"]
     command += [f"--{name}={value}" for name, value in options if value is not None]
-    command += ["--mixed-precision"] * mixed_precision
+    command += ["--mixed-precision"] * mixed_precision + ["--resume"] * resume
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         message = ("\n" + result.stderr).rpartition("\nError: ")[2].strip()

@@ -1,10 +1,12 @@
 """Stand-ins for what sits between a member and the world. They reach loopback only."""
 
+import itertools
 import json
 import select
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -52,6 +54,36 @@ def rpc_provider(upstream, tamper, refusal=200):
             self.send_response(503 if answer is None else refusal if "error" in answer else 200)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
+
+    return _serving(Handler)
+
+
+def hosted_provider(upstream, lag, every):
+    """Answers every so many requests with HTTP 429. Its latest block is `lag` seconds old, although
+    it has the receipts of newer ones."""
+    heads, count = [], itertools.count(1)
+
+    def latest():
+        call = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber"}
+        head = requests.post(upstream, json=call).json()["result"]
+        if not heads or heads[-1][1] != head:
+            heads.append((time.monotonic() if heads else -lag, head))
+        return next(head for seen, head in heads[::-1] if seen <= time.monotonic() - lag)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if next(count) % every == 0:
+                self.send_response(429)
+                self.send_header("Retry-After", "0")
+                return self.end_headers()
+            if call["method"] == "eth_estimateGas":
+                call["params"][1:] = ["latest"]
+            call["params"] = [latest() if one == "latest" else one for one in call["params"]]
+            answer = requests.post(upstream, json=call).content
+            self.send_response(200)
+            self.end_headers()
+            return self.wfile.write(answer)
 
     return _serving(Handler)
 

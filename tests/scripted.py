@@ -16,14 +16,13 @@ from node.chain.messages import NO_DECLARATION, Signed, commitment, seed_commitm
 from node.chain.records import ModelRecord, Selection
 from node.chain.sender import Sender
 from node.config.settings import load_settings
-from node.identity.keys import Key
+from node.identity.keys import Key, share_secret
 from node.learning.data.samples import LocalData, Samples, load_shared
 from node.learning.model.network import Network
 from node.learning.tasks.loader import Task
 from node.lifecycle import accounts
 from node.lifecycle.founding import Draft
 from node.round.handler import Resources, RoundHandler
-from node.round.holder import share_secret
 from node.round.outcome import outcome_of
 from node.round.peer import Endpoint, Peer
 from node.secure.sharing import public_key
@@ -53,7 +52,11 @@ class Script:
         await self.indexer.sync()
 
     async def admit(self, key):
-        await accounts.admit(self.indexer, self.owner, key.address, "newcomer", 1)
+        """By a vote."""
+        proposal = await accounts.admit(self.indexer, self.owner, key.address, "newcomer", 1)
+        for member in reversed(self.ledger.members):
+            if not proposal.has_passed:
+                await self.call(member.id, "vote", proposal.number, True)
 
     def salt(self, member):
         return self.keys[member].derive(self.ledger.attempt)
@@ -136,7 +139,7 @@ async def scripted(folder, weights, code=TINY_TASK, **settings):
     )
     given = {"min_members": len(weights), **settings}
     chosen = load_settings(network.task.folder, given, secure=False)
-    draft = Draft.prepare(home, home.store(None), network, chosen)
+    draft = Draft.prepare(home, home.store(None), network, chosen, owner)
     funded = [key.address for key in (owner, *keys)]
     async with local_chain(home.chain_path, funded) as url, Client(url) as client:
         sender = Sender(client, owner)

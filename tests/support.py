@@ -101,6 +101,22 @@ def anvil(*options):
         yield f"http://{found[1]}"
 
 
+@contextmanager
+def hardhat(folder):
+    """It looks for itself in its project's folder."""
+    script = program("hardhat", "contracts/node_modules/hardhat/dist/src/cli.js")
+    folder.mkdir()
+    (folder / "node_modules").symlink_to(ROOT / "contracts/node_modules")
+    (folder / "package.json").write_text('{"type": "module"}')
+    (folder / "hardhat.config.js").write_text("export default {};")
+    options = {"cwd": folder, "env": ENVIRONMENT | {"CI": "1", "HOME": str(folder)}}
+    with running(
+        "node", script, "node", "--port", port := free_port(), log=folder / "log", **options
+    ):
+        eventually(lambda: is_listening(port))
+        yield f"http://127.0.0.1:{port}"
+
+
 class Server:
     def __init__(self, url, chain, run, process, log):
         self.url, self.chain, self.process, self.log = url, chain, process, log

@@ -230,7 +230,7 @@ def test_an_attested_model_that_is_not_the_aggregate_is_found(tmp_path):
                 await script.submit({member: blob.root.digest})
             await script.score({validator: [Score(9, 9)] * 4 for validator in range(4)})
             nudged = replace(first, tensors={k: v + 1e-3 for k, v in first.tensors.items()})
-            record = blobs.seal_model(1, ledger.model, state._replace(model=nudged))
+            record = blobs.seal_model(ledger.round, state._replace(model=nudged))
             await script.attest(record.cid.digest, record.digest)
             await write_archive(script.indexer, blobs.store, tmp_path / "task", tmp_path / "a.zip")
             return script, str(record.cid)

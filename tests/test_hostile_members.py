@@ -127,7 +127,7 @@ def test_a_captured_committees_model_is_refused_reverted_and_named_by_the_audit(
             await script.submit({member: blob.root.digest for member, blob in enumerate(updates)})
             await script.score({validator: [Score(9, 9)] * 5 for validator in range(5)})
             wrecked = replace(first, tensors={k: v + 1000 for k, v in first.tensors.items()})
-            record = blobs.seal_model(1, ledger.model, state._replace(model=wrecked))
+            record = blobs.seal_model(ledger.round, state._replace(model=wrecked))
             await script.attest(record.cid.digest, record.digest)
 
             peers = make_peers(script, [Learner] * 5, [record.cid])

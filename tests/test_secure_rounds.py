@@ -12,12 +12,13 @@ from devnet.misbehave.befriend import Befriend
 from devnet.misbehave.false_probe import FalseProbe
 from fedledger import Federation
 from incentives.scores import Median, Refusal
+from node.identity.keys import share_secret
 from node.learning.model.codec import decode_update
 from node.learning.training.learner import Learner
 from node.learning.valuation.validation import score
 from node.round.board import DUE
 from node.round.dealer import Dealer
-from node.round.holder import Holder, share_secret
+from node.round.holder import Holder
 from node.secure.messages import Cause, Step
 from node.secure.sections import Section
 from node.secure.sharing import RING, Share, agreed_seed

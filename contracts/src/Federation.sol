@@ -5,7 +5,9 @@ import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
-import {IFederation} from "./IFederation.sol";
+import {Address} from "@openzeppelin/contracts/utils/Address.sol";
+import {FederationState} from "./FederationState.sol";
+import {Governance} from "./Governance.sol";
 import {Bitmap} from "./libraries/Bitmap.sol";
 import {Draw} from "./libraries/Draw.sol";
 import {Settlement} from "./libraries/Settlement.sol";
@@ -15,13 +17,12 @@ import {Signatures} from "./libraries/Signatures.sol";
 /// @dev Where all are present and agree, a round is `register` and `settle`. Otherwise validators
 /// `commit`, `reveal` and `attest` on the chain, where each can be held to a deadline.
 /// The call that completes a phase also closes it, so its gas cannot be estimated beforehand.
-contract Federation is IFederation {
+contract Federation is FederationState {
     using Bitmap for uint256[4];
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
 
     uint16 private constant VERSION = 4;
-    uint256 private constant MAX_WEIGHT = 1_000_000;
     uint256 private constant MAX_COMMITTEE = 15;
     uint256 private constant APPEAL_COMMITTEE = 31;
     uint256 private constant MIN_TO_OUTVOTE = 3;
@@ -30,57 +31,16 @@ contract Federation is IFederation {
     uint256 private constant MISSES_TO_DORMANT = 2;
     uint256 private constant INVALID_TO_SUSPEND = 3;
     uint256 private constant MAX_DOUBLINGS = 6;
-    uint256 private constant MAX_TOKENS = type(uint96).max / 4;
 
-    address private immutable OWNER;
     IERC20 private immutable TOKEN;
-
-    Rules private _rules;
-    Clock private _clock;
-    uint96 public budget;
-    /// @notice The SHA-256 of the current model's manifest.
-    bytes32 public model;
-
-    uint16 private _admitted;
-    /// @dev Members with lower numbers were admitted before the seed was known, and can be drawn.
-    uint16 private _roster;
-    /// @dev Whether the last outcome left this round's trainers unpaid.
-    bool private _unpaid;
-    bytes32 private _seed;
-    mapping(address account => uint16 idPlusOne) private _ids;
-    uint32[1024] private _weights;
-    Member[1024] private _members;
-    Standing[1024] private _standings;
-    Wallet[1024] private _wallets;
-    uint256[4] private _active;
-
-    Progress private _progress;
-    uint16[31] private _committee;
-    /// @dev Whom the phase asks to act, and who of them has not yet.
-    uint256[4] private _asked;
-    uint256[4] private _due;
-    uint256[4] private _named;
-    uint256[4] private _authors;
-    /// @dev A hash over the base model and each update, to which validators' signatures are bound.
-    bytes32 private _updatesHash;
-    mapping(uint16 member => bytes32) private _commitments;
-    mapping(uint16 member => bytes32) private _attestations;
-    mapping(bytes32 proposal => uint256[4]) private _revertVotes;
-
-    modifier onlyOwner() {
-        _requireOwner();
-        _;
-    }
-
-    modifier running() {
-        _requireRunning();
-        _;
-    }
+    address private immutable GOVERNANCE;
 
     /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
     /// @param digest The SHA-256 of the model's plain tensors.
-    constructor(IERC20 token, bytes32 charter, bytes32 model_, bytes32 digest, Rules memory rules) {
-        _requireWithin("rounds", rules.rounds, 1, type(uint24).max / 2);
+    constructor(IERC20 token, bytes32 charter, bytes32 model_, bytes32 digest, Rules memory rules)
+        FederationState(msg.sender)
+    {
+        _requireWithin("rounds", rules.rounds, 1, MAX_ROUNDS);
         _requireWithin("minMembers", rules.minMembers, 2, Bitmap.CAPACITY);
         _requireWithin("committee", rules.committee, 3, MAX_COMMITTEE);
         _requireWithin("trainers", rules.trainers, rules.usesSelector ? 1 : 0, Bitmap.CAPACITY);
@@ -92,36 +52,26 @@ contract Federation is IFederation {
             + rules.attestSeconds;
         _requireWithin("idleSeconds", rules.idleSeconds, longest + 1, type(uint32).max);
 
-        (OWNER, TOKEN, _rules, model) = (msg.sender, token, rules, model_);
+        (TOKEN, _rules, model) = (token, rules, model_);
+        GOVERNANCE = address(new Governance(msg.sender));
         _clock.lastProgress = _now();
         emit Created(_next(), VERSION, msg.sender, address(token), charter, model_, digest, rules);
     }
 
+    /// @notice Every function of `Governance` is called at this address.
+    // slither-disable-next-line unused-return
+    fallback() external {
+        require(msg.sig != Governance.enact.selector, WrongPhase(_clock.phase, _clock.attempt));
+        Address.functionDelegateCall(GOVERNANCE, msg.data);
+    }
+
     /* THE OWNER */
 
-    function fund(uint96 amount) external onlyOwner running {
+    function fund(uint96 amount) external onlyOwner {
         _requireWithin("amount", amount, 0, MAX_TOKENS - budget);
         budget += amount;
         emit Funded(_next(), amount);
         _pull(amount);
-    }
-
-    /// @notice The weight is final. After round 1, a new seed is made before the next round.
-    function admit(address account, uint32 weight, string calldata name)
-        external
-        onlyOwner
-        running
-    {
-        require(_ids[account] == 0, AlreadyAdmitted(account));
-        _requireWithin("members", _admitted + 1, 1, Bitmap.CAPACITY);
-        _requireWithin("weight", weight, 1, MAX_WEIGHT);
-        _requireWithin("name", bytes(name).length, 0, 64);
-
-        uint16 id = _admitted++;
-        (_ids[account], _weights[id], _members[id].account) = (id + 1, weight, account);
-        _standings[id] = Settlement.newcomer();
-        if (_clock.phase == Phase.Setup) _clock.lastProgress = _now();
-        emit Admitted(_next(), id, account, weight, name);
     }
 
     /* MEMBERSHIP */
@@ -129,7 +79,8 @@ contract Federation is IFederation {
     /// @notice Stakes, and takes part from the next round on.
     function join(string calldata url) external running {
         uint16 id = _idOf(msg.sender);
-        require(!_isStaked(id), WrongStatus(_members[id].status));
+        Status status = _members[id].status;
+        require(status == Status.Admitted || status == Status.Left, WrongStatus(status));
         require(budget >= _rules.roundReward, NotFunded(budget, _rules.roundReward));
 
         _wallets[id].stake = _rules.stake;
@@ -166,13 +117,15 @@ contract Federation is IFederation {
     /// @notice Returns the stake. Only a part of the seed that is still to be revealed holds it.
     function leaveFederation() external {
         uint16 id = _idOf(msg.sender);
-        require(_isStaked(id), WrongStatus(_members[id].status));
+        Status status = _members[id].status;
+        require(_isStaked(id) || _wallets[id].stake != 0, WrongStatus(status));
         bool isDue = _due.has(id);
         if (_clock.phase == Phase.Seed) require(isDue || !_asked.has(id), RevealDue(id));
         if (_clock.phase == Phase.SeedReveal) require(!isDue, RevealDue(id));
 
         uint96 stake = _wallets[id].stake;
-        (_wallets[id].stake, _members[id].status) = (0, Status.Left);
+        _wallets[id].stake = 0;
+        if (status != Status.Removed) _members[id].status = Status.Left;
         _active.remove(id);
         _due.remove(id);
         if (isDue) _asked.remove(id);
@@ -335,8 +288,15 @@ contract Federation is IFederation {
 
     /* ANYONE */
 
-    /// @notice Closes a phase that is complete or overdue, or ends an idle federation.
-    function advance() external running {
+    /// @notice Closes a phase that is complete or overdue, or ends an idle federation. One that
+    /// ran out of rounds or budget goes on once it has both again.
+    function advance() external {
+        if (_clock.phase == Phase.Ended && _ending <= Ending.BudgetSpent && _canGoOn()) {
+            _clock.lastProgress = _now();
+            emit Resumed(_next());
+            return _openNextRound();
+        }
+        _requireRunning();
         uint40 idleAt = _clock.lastProgress + _rules.idleSeconds;
         if (_now() > idleAt) return _end(Ending.Idle);
         require(_clock.phase != Phase.Setup, TooEarly(idleAt));
@@ -388,6 +348,18 @@ contract Federation is IFederation {
 
     function _openSeed() private {
         _open(Phase.Seed, _rules.revealSeconds, Bitmap.from(_activeSet().list(), SEEDERS));
+    }
+
+    /// @dev Between attempts, so that nothing changes under a round's feet.
+    // slither-disable-next-line unused-return
+    function _enact() private {
+        if (_passed.length == 0) return;
+        Address.functionDelegateCall(GOVERNANCE, abi.encodeCall(Governance.enact, ()));
+    }
+
+    function _openNextRound() private {
+        ++_clock.round;
+        _openRound(0);
     }
 
     function _openRound(uint32 voids) private {
@@ -454,12 +426,8 @@ contract Federation is IFederation {
 
     function _void() private {
         emit Voided(_next());
+        _enact();
         _openRound(_progress.voids + 1);
-    }
-
-    function _end(Ending reason) private {
-        _clock.phase = Phase.Ended;
-        emit Ended(_next(), reason);
     }
 
     /* CLOSING PHASES */
@@ -597,10 +565,9 @@ contract Federation is IFederation {
             if (invalid >= INVALID_TO_SUSPEND) _suspend(authors[i], invalid);
         }
 
-        if (_clock.round == _rules.rounds) return _end(Ending.RoundsDone);
-        if (budget < _rules.roundReward) return _end(Ending.BudgetSpent);
-        ++_clock.round;
-        _openRound(0);
+        _enact();
+        if (_canGoOn()) _openNextRound();
+        else _end(_clock.round == _rules.rounds ? Ending.RoundsDone : Ending.BudgetSpent);
     }
 
     /// @dev The validator who sends this transaction gets a second part, towards its gas.
@@ -663,13 +630,6 @@ contract Federation is IFederation {
         require(received == amount, TokenTakesFees(amount, received));
     }
 
-    /// @return The number of the event that is being emitted.
-    function _next() private returns (uint32) {
-        unchecked {
-            return ++_clock.events;
-        }
-    }
-
     /* CHECKS AND VIEWS */
 
     function _activeSet() private view returns (uint256[4] memory) {
@@ -680,17 +640,12 @@ contract Federation is IFederation {
         return _asked.below(_admitted).without(_due.below(_admitted));
     }
 
+    function _canGoOn() private view returns (bool) {
+        return _clock.round < _rules.rounds && budget >= _rules.roundReward;
+    }
+
     function _isQuorum(uint256 count) private view returns (bool) {
         return _progress.isFinal ? 2 * count > _progress.validators : count == _progress.validators;
-    }
-
-    function _isStaked(uint16 id) private view returns (bool) {
-        return _members[id].status == Status.Active || _members[id].status == Status.Dormant;
-    }
-
-    function _idOf(address account) private view returns (uint16) {
-        require(_ids[account] != 0, NotAdmitted(account));
-        return _ids[account] - 1;
     }
 
     function _checkedHash(Outcome calldata outcome) private view returns (bytes32) {
@@ -717,24 +672,5 @@ contract Federation is IFederation {
             _clock.phase == phase && _clock.attempt == attempt,
             WrongPhase(_clock.phase, _clock.attempt)
         );
-    }
-
-    function _requireOwner() private view {
-        require(msg.sender == OWNER, NotOwner(msg.sender));
-    }
-
-    function _requireRunning() private view {
-        require(_clock.phase != Phase.Ended, WrongPhase(Phase.Ended, _clock.attempt));
-    }
-
-    function _requireWithin(string memory name, uint256 value, uint256 least, uint256 most)
-        private
-        pure
-    {
-        require(least <= value && value <= most, OutOfRange(name, value, least, most));
-    }
-
-    function _now() private view returns (uint40) {
-        return block.timestamp.toUint40();
     }
 }

@@ -10,6 +10,8 @@ pragma solidity ^0.8.28;
 /// A captured round decides one model, one round's reward, one bounded change of each author's
 /// standing and, under a selector, who trains next. It takes no stake. Only under secure
 /// aggregation can it bar validators, and then only its own.
+/// A majority of the members, by number and by weight, can amend the federation. It can give a
+/// member's stake to another key only while that member is not active.
 ///
 /// Liveness assumes that:
 /// - an honest member can get a transaction mined before a deadline;
@@ -30,13 +32,47 @@ interface IFederation {
         Admitted,
         Active,
         Dormant,
-        Left
+        Left,
+        Removed
     }
 
     enum Ending {
         RoundsDone,
         BudgetSpent,
-        Idle
+        Idle,
+        Voted
+    }
+
+    enum Change {
+        Admit,
+        Remove,
+        ReplaceKey,
+        Weight,
+        Settings,
+        Rounds,
+        End
+    }
+
+    struct Amendment {
+        Change change;
+        address account; // Whom it is about, if anyone.
+        address successor; // The new key's address.
+        uint32 amount; // A weight, or how many rounds to add.
+        string name; // Of a new member.
+    }
+
+    struct Proposal {
+        Amendment amendment;
+        uint40 expires; // 0 once it has passed.
+        uint256[4] votes; // In favour.
+    }
+
+    struct Predecessor {
+        uint256 chainId;
+        address federation;
+        uint64 firstBlock;
+        uint24 round;
+        bytes32 model;
     }
 
     struct Rules {
@@ -174,6 +210,20 @@ interface IFederation {
     event RevertVoted(uint32 number, uint16 member, bytes32 model, bytes32 digest);
     event Reverted(uint32 number, bytes32 model, bytes32 digest);
     event Ended(uint32 number, Ending reason);
+    event Resumed(uint32 number);
+    event Succeeded(uint32 number, Predecessor predecessor);
+    event Proposed(
+        uint32 number,
+        uint32 proposal,
+        address proposer,
+        Amendment amendment,
+        uint40 expires,
+        bytes data
+    );
+    event Voted(uint32 number, uint16 member, uint32 proposal, bool inFavour);
+    event Passed(uint32 number, uint32 proposal);
+    /// @param applied False if it no longer could be.
+    event Enacted(uint32 number, uint32 proposal, bool applied);
     event Refunded(uint32 number, uint96 amount);
 
     error OutOfRange(string name, uint256 value, uint256 least, uint256 most);
@@ -193,5 +243,9 @@ interface IFederation {
     error NoContradiction(uint16 member);
     error NoAppeal(uint8 validators);
     error AlreadyTheModel(bytes32 model);
+    error NeedsVote();
+    error NoVote();
+    error NotOpen(uint32 proposal);
+    error DoesNotApply(Change change);
     error TooEarly(uint40 deadline);
 }

@@ -3,6 +3,7 @@ pragma solidity ^0.8.28;
 
 import {Federation} from "../src/Federation.sol";
 import {FedToken} from "../src/FedToken.sol";
+import {Governance} from "../src/Governance.sol";
 import {IFederation} from "../src/IFederation.sol";
 
 /// @dev The few of Foundry's cheatcodes that these tests use.
@@ -42,6 +43,8 @@ abstract contract Base is IFederation {
     FedToken internal token;
     Federation internal federation;
     address[] private accounts;
+    uint32 internal proposals;
+    uint256 internal votes;
 
     /// @dev From the artifact: with `new`, each test contract would compile the federation again.
     function create(address token_) internal returns (Federation) {
@@ -87,10 +90,29 @@ abstract contract Base is IFederation {
 
     function admit(uint256 i) internal {
         while (accounts.length <= i) accounts.push(VM.addr(accounts.length + 1));
-        federation.admit(who(i), weightOf(i), "a member");
+        if (federation.clock().phase == Phase.Setup) {
+            governance().admit(who(i), weightOf(i), "a member");
+        } else {
+            pass(Amendment(Change.Admit, who(i), address(0), weightOf(i), "a member"));
+        }
         VM.assertTrue(token.transfer(who(i), STAKE));
         VM.prank(who(i));
         token.approve(address(federation), type(uint256).max);
+    }
+
+    function governance() internal view returns (Governance) {
+        return Governance(address(federation));
+    }
+
+    /// @dev The owner proposes it, and the members vote in their order until it has passed.
+    function pass(Amendment memory amendment) internal {
+        governance().propose(amendment, "");
+        bytes memory call = abi.encodeCall(Governance.vote, (proposals++, true));
+        for (uint256 i = 0; i < accounts.length; ++i) {
+            VM.prank(who(i));
+            (bool voted,) = address(federation).call(call);
+            votes += voted ? 1 : 0;
+        }
     }
 
     function weightOf(uint256) internal view virtual returns (uint32) {

@@ -16,9 +16,15 @@ contract Players is Base {
     constructor() {
         rules.rounds = 20;
         funded = 20 * REWARD;
-        start(5);
-        admit(5);
-        admit(6);
+        rules.minMembers = 5;
+        deploy();
+        for (uint256 i = 0; i < COUNT; ++i) {
+            admit(i);
+        }
+        for (uint256 i = 0; i < 5; ++i) {
+            as_(i).join("");
+        }
+        makeSeed(5);
     }
 
     function work(uint256 seed) external {
@@ -54,7 +60,7 @@ contract Players is Base {
         bytes memory sheets = new bytes(signatures.length * outcome.medians.length / 6 * 4);
         bytes[12] memory calls = [
             abi.encodeCall(federation.fund, (1)),
-            abi.encodeCall(federation.admit, (address(bytes20(word)), 1e6, "")),
+            abi.encodeCall(governance().admit, (address(bytes20(word)), 1e6, "")),
             abi.encodeCall(federation.join, ("")),
             abi.encodeCall(federation.claim, ()),
             abi.encodeCall(federation.voteRevert, (word, word)),

@@ -6,13 +6,15 @@ import {FeeToken} from "./FeeToken.sol";
 
 contract MembershipTest is Base {
     function test_onlyTheOwnerAdmitsOnceAndOnlyTheAdmittedJoin() external {
-        start(2);
+        deploy();
+        admit(0);
         VM.expectPartialRevert(NotOwner.selector);
-        as_(0).admit(address(1), 1, "a friend");
+        VM.prank(who(0));
+        governance().admit(address(1), 1, "a friend");
         VM.expectPartialRevert(NotAdmitted.selector);
         federation.join("");
         VM.expectPartialRevert(AlreadyAdmitted.selector);
-        federation.admit(who(0), 999, "heavier");
+        governance().admit(who(0), 999, "heavier");
     }
 
     function test_aRuleThatIsOutOfRangeIsNamedWithItsBounds() external {

@@ -53,10 +53,10 @@ contract SeedTest is Base {
         as_(0).leaveFederation();
         as_(0).join("");
         admit(4);
-        as_(4).join("");
         settle(outcomeOf(even(4)));
         expectStage(Phase.Seed, 2, 1);
-        makeSeed(5);
+        as_(4).join("");
+        makeSeed(4);
         VM.assertEq(sitting(), 31);
         as_(0).leaveFederation();
         as_(0).join("");

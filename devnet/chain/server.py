@@ -35,6 +35,8 @@ async def local_chain(
             try:
                 stack.enter_context(filelock.FileLock(path.with_suffix(".lock"), timeout=0))
             except filelock.Timeout:
+                if funded:
+                    raise ChainError(f"a devnet or a server is running in {path.parent}") from None
                 yield address.read_text()
                 return
         listener = stack.enter_context(listen(LOOPBACK, 0))

@@ -49,6 +49,8 @@ class Invitation(NamedTuple):
     locator: Locator
     key: bytes
     password: str
+    is_resumed: bool = False
+    """Who had which block is then no longer known, so each peer has them all."""
 
 
 def journal_folder(run: Path, peer: str) -> Path:
@@ -120,7 +122,8 @@ class Worker:
         peers = list[Peer]()
         coalitions = {spec.behaviour: self._coalition(spec.behaviour) for spec in self.specs}
         for spec in self.specs:
-            blobs = SharedBlobStore(charter, invitation.key, OwnBlocks(pool, pooled, invite))
+            own = pool if invitation.is_resumed else OwnBlocks(pool, pooled, invite)
+            blobs = SharedBlobStore(charter, invitation.key, own)
             settings = blobs.charter.settings
             journal = Journal(journal_folder(folder, spec.name), durable=False)
             network = Network(spec.task, self.network.seed)

@@ -7,7 +7,7 @@ import threading
 
 import click
 
-from fedledger.cli import devnet, lifecycle, readers, research
+from fedledger.cli import amending, devnet, lifecycle, readers, research
 from fedledger.cli.common import Group
 from node.system.tuning import exempt_from_collection
 
@@ -15,7 +15,13 @@ group = Group(
     "fedledger",
     help="Federated learning with no server to trust. Try `fedledger devnet` first.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    commands=[devnet.devnet, *readers.COMMANDS, *lifecycle.COMMANDS, *research.COMMANDS],
+    commands=[
+        devnet.devnet,
+        *readers.COMMANDS,
+        *lifecycle.COMMANDS,
+        *amending.COMMANDS,
+        *research.COMMANDS,
+    ],
 )
 click.version_option(package_name="fedledger")(group)
 

@@ -64,6 +64,12 @@ key_option = click.option("--key", type=PATH, required=True, help="Your keystore
 precision_option = click.option(
     "--mixed-precision", is_flag=True, help="Train under bfloat16 autocast."
 )
+from_options = options(
+    click.option(
+        "--from", "start_from", type=PATH, help="Start from the model of this folder or archive."
+    ),
+    click.option("--federation-key", type=PATH, help="For an archive: its federation.key file."),
+)
 place_options = options(
     click.option("--dir", type=PATH, help="The folder of a devnet, an owner or a node."),
     click.option("--invite", type=PATH, help="Instead of --dir: an invite to a live federation."),

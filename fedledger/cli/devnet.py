@@ -2,15 +2,18 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from devnet.misbehave import CHEATS
 from fedledger.cli import common
 
 if TYPE_CHECKING:
+    from devnet.options import Options
     from devnet.report import DevnetReport
 
 
@@ -39,6 +42,8 @@ if TYPE_CHECKING:
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes keys, salts and batches."
 )
 @click.option("--dir", type=common.PATH, help="A new folder for the run.  [default: under runs/]")
+@click.option("--resume", is_flag=True, help="Go on with the run in --dir, up to --rounds in all.")
+@common.from_options
 @click.option("--workers", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
 @click.option("--ray", metavar="ADDRESS", help="Place the workers on this Ray cluster.")
 @click.option("--device", help="A torch device.  [default: cpu, or cuda on a cluster with GPUs]")
@@ -50,7 +55,13 @@ if TYPE_CHECKING:
 )
 @click.option("--serve", is_flag=True, help="Serve those and the chain, also after the end.")
 @common.json_option
+@click.pass_context
 def devnet(
+    context: click.Context,
+    /,
+    resume: bool,
+    start_from: Path | None,
+    federation_key: Path | None,
     dir: Path | None,
     rounds: int | None,
     pairs: tuple[str, ...],
@@ -65,9 +76,17 @@ def devnet(
     from fedledger.cli import display
     from node.system.ports import LOOPBACK, listen, url_of
 
-    options = Options(
-        dir or _new_folder(), overrides=common.parse_overrides(pairs, rounds), **chosen
-    )
+    inherited = None
+    if resume:
+        options = _resumed(context, dir, chosen["workers"])
+    else:
+        if start_from:
+            from fedledger.succession import inheritance_from
+
+            inherited = inheritance_from(start_from, federation_key)
+            chosen["model_seed"] = inherited.seed
+        overrides = common.parse_overrides(pairs, rounds)
+        options = Options(dir or _new_folder(), overrides=overrides, **chosen)
     settings = options.checked_settings()
     with ExitStack() as stack:
         listener = None
@@ -77,7 +96,7 @@ def devnet(
             )
             click.echo(f"REST: {url_of(listener)}/docs\nDashboard: {url_of(listener)}/", err=True)
         stdout = stack.enter_context(common.reserved_stdout())
-        progress = stack.enter_context(display.DevnetProgress(settings.rounds))
+        progress = stack.enter_context(display.DevnetProgress(rounds or settings.rounds))
 
         def finished(report: DevnetReport, rpc: str) -> None:
             progress.close()
@@ -91,9 +110,24 @@ def devnet(
 
         if chain := None if options.rpc else ChainProcess():
             stack.callback(chain.stop)
-        from devnet.launcher import Launcher
+        from devnet.launcher import Launcher, Resumption
 
-        Launcher(options, settings, progress, chain).run(finished, listener, serve)
+        origin = Resumption(rounds) if resume else inherited
+        Launcher(options, settings, progress, chain, origin).run(finished, listener, serve)
+
+
+def _resumed(context: click.Context, folder: Path | None, workers: int | None) -> Options:
+    from devnet.options import Options
+
+    free = ("resume", "dir", "rounds", "workers", "port", "serve", "as_json")
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if is_given and option.name not in free:
+            raise click.UsageError(f"--resume keeps the run's own options; drop {option.opts[0]}")
+    if folder is None:
+        raise click.UsageError("--resume needs the run's --dir")
+    options = Options.of_run(folder)
+    return replace(options, workers=workers or options.workers)
 
 
 def _new_folder() -> Path:

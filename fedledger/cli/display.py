@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from node.learning.table.infer import Inference
     from node.runtime.benefit import Benefit
     from node.runtime.preflight import Check
-    from node.views import FederationView, PeerView
+    from node.views import FederationView, PeerView, ProposalView
 
 QUIET_SECONDS = 5
 
@@ -171,6 +171,22 @@ def odds(view: FederationView) -> None:
         )
 
 
+def proposals(found: Sequence[ProposalView]) -> None:
+    words = {
+        "open": "Members vote with `fedledger vote {0.number}`.",
+        "expired": "It has expired.",
+        "passed": "It has passed, and applies from the next round.",
+        "enacted": "It was enacted after round {0.after_round}.",
+        "lapsed": "It passed, but no longer applied when its turn came.",
+    }
+    for one in found:
+        votes = f"{len(one.in_favour)} in favour, {len(one.against)} against"
+        line = f"Proposal {one.number}: {_plain(one.summary)} ({votes})."
+        _console().print(line, words[one.status].format(one))
+    if not found:
+        _console().print("Nobody has proposed an amendment.")
+
+
 def audit_report(report: Report) -> None:
     console = _console()
     console.print(
@@ -185,6 +201,10 @@ def audit_report(report: Report) -> None:
         console.print(f"Attested by {', '.join(origin.attesters) or 'the owner'}")
         rows = [(one.name, one.address, f"{one.share:.1%}") for one in origin.contributors]
         console.print(_table(("contributor", "address"), ("share",), rows))
+    for amendment in report.amendments:
+        console.print(f"Amended after round {amendment.after_round}: {_plain(amendment.summary)}")
+    for earlier in report.predecessors:
+        console.print(f"It goes back to round {earlier.round} of {earlier.federation}")
     console.print("Not proved:\n" + "\n".join(f"  {claim}" for claim in report.not_proved))
     for incident in report.incidents:
         console.print(f"INCIDENT {incident}")

@@ -59,6 +59,7 @@ def key(file: Path) -> None:
 @click.option("--token", metavar="ADDRESS", help="Pay in this ERC-20.  [default: deploy one]")
 @click.option("--rounds", type=click.IntRange(min=1))
 @common.set_option
+@common.from_options
 @common.ipfs_option
 @click.option(
     "--confirmations", type=click.IntRange(0, 100), help="[default: 2; 0 on a local chain]"
@@ -111,6 +112,11 @@ def admit(
         raise click.UsageError("admitting a member needs --key, --name and --weight")
     else:
         address = federation.admit(common.load_key(key), card, out, **terms)
+    for one in () if auditor else federation.proposals():
+        if one.change == "admit" and one.status == "open" and address in one.summary:
+            click.echo(
+                f"The federation has begun, so the members must `fedledger vote {one.number}`."
+            )
     click.echo(f"Send {out} to {address}" + ("." if auditor else ", with the task's folder."))
 
 

@@ -96,7 +96,9 @@ class ServerState:
                 indexer = await Indexer.start(client, self.indexer.locator)
                 if with_key:
                     await self.gather(indexer.ledger)
-                options = AuditOptions(self.home.key() if with_key else None, scores=False)
+                options = AuditOptions(
+                    self.home.updated_key(indexer.ledger) if with_key else None, scores=False
+                )
                 return await audit(indexer, self.open_store(), options)
 
         began = time.monotonic()

@@ -77,7 +77,7 @@ async def check_balances(indexer: Indexer, report: Report) -> None:
 def _check_draw(ledger: Ledger, round_: Round) -> Iterator[str]:
     voids, updates = round_.voids, round_.updates
     committee = draw_committee(
-        dict(zip(round_.eligible, ledger.weights(round_.eligible), strict=True)),
+        dict(zip(round_.eligible, ledger.weights(round_.eligible, round_), strict=True)),
         round_.barred,
         None if round_.appeal_of or voids else ledger.rules["committee"],
         _random(round_.seed, round_.number, voids if voids > 1 else 0),
@@ -102,7 +102,7 @@ def _check_promises(ledger: Ledger, round_: Round) -> Iterator[str]:
     if (named := round_.updates.named) and not named.trainers >= round_.manifests.keys():
         yield "a member trained that the last round's validators did not name"
     for member, salt in round_.salts.items():
-        address, sheet = ledger.members[member].address, round_.sheets[member]
+        address, sheet = ledger.address_in(round_, member), round_.sheets[member]
         if commitment(round_.attempt, address, sheet, salt) != round_.commitments.get(member):
             yield f"{address}'s scores are not those it committed to"
     committee = {*round_.committee}

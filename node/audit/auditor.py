@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from node.audit.arithmetic import check_balances, check_rounds, check_selections
 from node.audit.blobs import BlobAudit
 from node.audit.options import AuditOptions
+from node.audit.predecessors import follow_predecessors
 from node.audit.report import Report
 from node.audit.sums import note_incidents
 from node.chain.indexer import Indexer
@@ -16,7 +17,7 @@ from node.export.model_file import model_digest
 from node.learning.tasks.loader import Task, built_in_task
 from node.storage.blob_store import BlobStore
 from node.storage.charter import Charter, contract_rules
-from node.views import provenance_of
+from node.views import proposals, provenance_of
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.store import BlockStore
 
@@ -35,6 +36,7 @@ async def audit(indexer: Indexer, store: BlockStore, options: AuditOptions) -> R
     if not await indexer.is_genuine():
         report.add("discrepancy", "the contract was not deployed from fedledger's code")
     await check_balances(indexer, report)
+    await follow_predecessors(ledger, indexer.client, report)
     await check_record(ledger, await indexer.decimals(), store, options, report)
     return report
 
@@ -44,6 +46,7 @@ async def check_record(
 ) -> Charter | None:
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
+    report.amendments = [one for one in proposals(ledger) if one.status == "enacted"]
     report.findings.sort(key=lambda finding: finding.round is None)
     try:
         blobs = BlobStore(store.get(ledger.charter), options.key, store)
@@ -51,7 +54,8 @@ async def check_record(
         report.add_unreadable("the charter", error, 0, ledger.charter)
         return None
     settings = blobs.charter.settings
-    if contract_rules(settings, decimals) != ledger.rules:
+    first_rounds = ledger.created.fields["rules"]["rounds"]
+    if contract_rules(settings, decimals) != ledger.rules | {"rounds": first_rounds}:
         report.add("discrepancy", "the contract's rules are not the charter's")
     if options.model is not None:
         _identify(options.model, blobs.charter, ledger, report)

@@ -103,7 +103,7 @@ class BlobAudit:
         if not (round_.attestations and updates.keys() >= {*round_.valid}):
             return None
         state = state_after(round_, self._blobs.charter, self._task, base, updates)
-        honest = self._blobs.seal_model(round_.number, round_.base, state, keep=False)
+        honest = self._blobs.seal_model(round_, state, keep=False)
         attested = round_.attestations
         for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):
             validators = self._ledger.addresses(

@@ -5,6 +5,7 @@ from pathlib import Path
 from node.archive.reader import Archive, BrokenChainError
 from node.audit.auditor import check_record
 from node.audit.options import AuditOptions
+from node.audit.predecessors import follow_predecessors
 from node.audit.report import CONFIRM_HEAD, Report
 from node.chain.client import Client
 from node.learning.tasks.loader import file_hash
@@ -22,6 +23,7 @@ async def audit_archive(path: Path, options: AuditOptions, rpc: str | None) -> R
         except BrokenChainError as error:
             report.add("discrepancy", str(error), error.round)
             return report
+        await follow_predecessors(ledger, None, report)
         report.checked["headers"] = index.head_block - index.first_block + 1
         try:
             charter = await check_record(ledger, index.decimals, archive.store, options, report)

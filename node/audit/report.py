@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from node.views import Provenance
+from node.views import ProposalView, Provenance
 from p2p.errors import BlockMissingError
 
 Kind = Literal["discrepancy", "unchecked"]
@@ -57,6 +57,10 @@ class Report(BaseModel):
     """The secure rounds in which the `foreign` screen took something out of the sum."""
     findings: list[Finding] = []
     model: Provenance | None = None
+    amendments: list[ProposalView] = []
+    """Those that were enacted."""
+    predecessors: list[Provenance] = []
+    """The models of earlier federations that the first model goes back to, the latest first."""
     not_proved: list[str] = [
         "that hold-out scores were honest: the hold-outs never leave their members",
         "that a validator which reported an update as missing did not get it",

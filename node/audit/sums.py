@@ -56,12 +56,12 @@ async def check_sum(
         report.add("discrepancy", "the scores are not those that were opened", round_.number)
     state = state_after_sum(round_, blobs.charter, base, result, terms)
     digests = [*(record.digest for record in evidence[:1]), *result.evidence]
-    honest = blobs.seal_model(round_.number, round_.base, state, keep=False, evidence=digests)
+    honest = blobs.seal_model(round_, state, keep=False, evidence=digests)
     if honest != round_.model:
         message = f"the model is not the sum of the validators' parts, which gives {honest.cid}"
         report.add("discrepancy", message, round_.number, round_.model and round_.model.cid)
         return None
-    evaluation = masked_word(blobs.key, honest.cid.digest, result.totals.evaluation())
+    evaluation = masked_word(blobs.key_in(round_), honest.cid.digest, result.totals.evaluation())
     if round_.outcome and round_.outcome.evaluation != evaluation:
         report.add("discrepancy", "the evaluation is not the one that was summed", round_.number)
     report.checked["aggregates"] += 1

@@ -11,6 +11,8 @@ from node.chain.artifacts import FEDERATION, FOLDER, TOKEN
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
 NAMES = (FEDERATION, TOKEN)
+PART = "Governance"
+"""A federation creates it, and answers to its functions."""
 
 
 def compile_artifacts() -> dict[str, str]:
@@ -30,14 +32,17 @@ def compile_artifacts() -> dict[str, str]:
         # Without metadata, editing a comment leaves the bytecode as it is.
         "metadata": {"appendCBOR": False},
         "outputSelection": {
-            f"src/{name}.sol": {name: ["abi", "evm.bytecode.object"]} for name in NAMES
+            f"src/{name}.sol": {name: ["abi", "evm.bytecode.object"]} for name in (*NAMES, PART)
         },
     }
     output = solcx.compile_standard(
         {"language": "Solidity", "sources": sources, "settings": settings},
         solc_binary=CONTRACTS / profile["solc"],
     )
-    built = {name: output["contracts"][f"src/{name}.sol"][name] for name in NAMES}
+    built = {name: output["contracts"][f"src/{name}.sol"][name] for name in (*NAMES, PART)}
+    own, passed_on = built[FEDERATION]["abi"], built.pop(PART)["abi"]
+    own += [one for one in passed_on if one["type"] == "function" and one not in own]
+    own[:] = [one for one in own if one["type"] != "fallback"]
     return {
         name: json.dumps({"abi": c["abi"], "bytecode": c["evm"]["bytecode"]["object"]}) + "\n"
         for name, c in built.items()

@@ -26,6 +26,10 @@ _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",
     "NotAdmitted": "{0} is not a member; the owner must run `fedledger admit` for it",
     "AlreadyAdmitted": "{0} is already a member",
+    "NoVote": "a member cannot propose its own removal; `fedledger leave` takes it out",
+    "NotOpen": "proposal {0} has already passed, or has expired",
+    "DoesNotApply": "that cannot be done: the member is removed, the new key is a member's, "
+    "the federation has ended, or there would be too many rounds or members",
     "NotFunded": "the federation's budget is {0}, below one round's reward of {1}",
     "Understaked": "slashing left too little stake; `fedledger leave`, then `node --rejoin`",
     "TokenTakesFees": "the token delivered {1} of {0} sent; fee-on-transfer tokens cannot be used",

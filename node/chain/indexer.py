@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from node.chain.locator import Locator
 from node.chain.records import Event, Phase
 from node.chain.versions import open_ledger
 from node.errors import ChainError, RefusedError, UnreachableError
-from node.system.concurrency import at_most
+from node.system.concurrency import at_most, race
 from p2p.http import is_loopback
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,10 @@ log = logging.getLogger(__name__)
 MAX_LOG_SPAN = 100_000
 QUIET_SECONDS = 15.0
 """Then a block counts as confirmed, since some chains make none without a transaction."""
+
+
+class LogsLackingError(ChainError):
+    """The node's logs do not add up to the contract's own count."""
 
 
 class Indexer:
@@ -52,7 +57,7 @@ class Indexer:
     @classmethod
     async def start(cls, client: Client, locator: Locator) -> Self:
         indexer = cls(client, locator)
-        await indexer.sync()
+        await indexer.sync_patiently()
         return indexer
 
     @property
@@ -71,7 +76,8 @@ class Indexer:
 
     @property
     def gas_limit(self) -> int:
-        return round_gas(len(self.ledger.members))
+        passed = sum(one.has_passed and one.is_applied is None for one in self.ledger.proposals)
+        return round_gas(len(self.ledger.members), passed)
 
     async def is_genuine(self) -> bool:
         """Whether the contract was made by fedledger's creation code, and not by a look-alike."""
@@ -148,6 +154,20 @@ class Indexer:
         self._poke.set()
         await self.until(lambda: self.block >= receipt["blockNumber"])
 
+    async def catch_up(self, receipt: TxReceipt) -> None:
+        """As `confirmed`, where nothing else keeps this indexer running."""
+        await self.sync_patiently()
+        if self.block < receipt["blockNumber"]:
+            await race(self.run(), self.confirmed(receipt))
+
+    async def sync_patiently(self) -> None:
+        """A node can show a new block a moment before its logs, and a provider's nodes can lag."""
+        for pause in (0.3, 1.5):
+            with suppress(LogsLackingError):
+                return await self.sync()
+            await asyncio.sleep(pause)
+        return await self.sync()
+
     async def sync(self) -> None:
         async with self._turn:
             head = await self.client.block("latest")
@@ -209,7 +229,7 @@ class Indexer:
                 problem = str(error)
             if span == 1:
                 self._span = MAX_LOG_SPAN
-                raise ChainError(
+                raise LogsLackingError(
                     f"{self.client.name} does not serve all logs of blocks {first} to {last} "
                     f"({problem}); use a node that keeps them"
                 )

@@ -3,12 +3,16 @@
 import struct
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
+from typing import Any
 
 from incentives.scores import decode_findings
 from incentives.settlement import MIN_TO_OUTVOTE
 from node.chain.declaration import Declaration
 from node.chain.messages import Domain, Outcome, from_words, hash_words
+from node.chain.proposals import Amendment, Change, Predecessor, Proposal
 from node.chain.records import (
+    Amendable,
     Ending,
     Entry,
     Event,
@@ -61,7 +65,21 @@ class Ledger:
         self.calls: dict[int, list[Entry]] = {}
         """By round, the first event of each transaction."""
         self.roster_changes = self.seedings = self.voids = 0
+        self.proposals: list[Proposal] = []
+        self.predecessor: Predecessor | None = None
         self._seed = self._roster = 0
+
+    @cached_property
+    def amendable(self) -> Amendable:
+        """Rounds share it until something changes."""
+        enacted = sorted((p for p in self.proposals if p.is_applied), key=attrgetter("enacted_at"))
+        return Amendable(
+            self.rules["rounds"],
+            tuple(member.address for member in self.members),
+            tuple(member.weight for member in self.members),
+            tuple(one.rotation for one in enacted if one.rotation),
+            tuple(one.data for one in enacted if one.amendment.change is Change.SETTINGS),
+        )
 
     @cached_property
     def domain(self) -> Domain:
@@ -101,8 +119,15 @@ class Ledger:
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
 
-    def weights(self, members: Iterable[int]) -> list[int]:
-        return [self.members[member].weight for member in members]
+    def weights(self, members: Iterable[int], round_: Round | None = None) -> list[int]:
+        """In that round, or now."""
+        then = round_.amendable.weights if round_ else ()
+        return [then[one] if then else self.members[one].weight for one in members]
+
+    def address_in(self, round_: Round, member: int) -> str:
+        """Which its key had in that round."""
+        then = round_.amendable.addresses
+        return then[member] if then else self.members[member].address
 
     def game_weights(self, round_: Round, authors: Iterable[int]) -> list[int]:
         return round_.game_weights(authors)
@@ -114,7 +139,7 @@ class Ledger:
             member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
             self.members.append(member)
             self.by_address[member.address] = member
-            self.roster_changes += 1
+            self._note_amended()
         elif "member" in event.fields:
             member = self.members[event.fields["member"]]
             before = (member.status, member.url)
@@ -124,6 +149,10 @@ class Ledger:
                 self.due.discard(member.id)
         else:
             self._apply_to_federation(event)
+
+    def _note_amended(self) -> None:
+        vars(self).pop("amendable", None)
+        self.roster_changes += 1
 
     def _note(self, event: Event) -> None:
         running = self.attempts and self.phase not in (*SEED_PHASES, Phase.ENDED)
@@ -151,7 +180,7 @@ class Ledger:
                 if Phase.SCORE <= self.phase <= Phase.ATTEST:
                     self.round.lapsed.append(member.id)
             case "Left":
-                member.status, member.stake = Status.LEFT, 0
+                member.status, member.stake = max(member.status, Status.LEFT), 0
                 self.asked -= self.due & {member.id}
                 self.due.discard(member.id)
             case "Slashed":
@@ -163,6 +192,8 @@ class Ledger:
                 member.claimed += fields["amount"]
             case "RevertVoted":
                 self.revert_voters.add(member.id)
+            case "Voted":
+                self.proposals[fields["proposal"]].votes[member.id] = fields["inFavour"]
             case "KeyPublished":
                 member.share_key = member.share_key or fields["key"]
             case "Declared":
@@ -212,10 +243,46 @@ class Ledger:
                 self.model = next(known, ModelRecord(*target, self.round.number))
                 self.reverts.append(self.model)
                 self.revert_voters = set()
+            case "Resumed":
+                self.ending = None
+                self.roster_changes += 1
+            case "Succeeded":
+                self.predecessor = Predecessor(*fields["predecessor"].values())
+            case "Proposed":
+                self._propose(fields)
+            case "Passed":
+                self.proposals[fields["proposal"]].has_passed = True
+            case "Enacted":
+                self._enact(self.proposals[fields["proposal"]], fields["applied"])
             case "Ended":
+                self.roster_changes += 1
                 self.phase, self.ending, self.due = Phase.ENDED, Ending(fields["reason"]), set()
                 if self.attempts and self.round.closed is None:
                     self.round.closed = event
+
+    def _propose(self, fields: dict[str, Any]) -> None:
+        change, *rest = fields["amendment"].values()
+        amendment = Amendment(Change(change), *rest)
+        subject = getattr(self.by_address.get(amendment.account), "id", None)
+        given = (fields["proposer"], amendment, subject, fields["expires"], fields["data"])
+        self.proposals.append(Proposal(len(self.proposals), *given))
+
+    def _enact(self, proposal: Proposal, is_applied: bool) -> None:
+        """An admission and the end have events of their own."""
+        proposal.is_applied, proposal.after_round = is_applied, len(self.settled)
+        proposal.enacted_at = self.events
+        change, account, successor, amount, _ = proposal.amendment
+        match change if is_applied else None:
+            case Change.REMOVE:
+                self.by_address[account].status = Status.REMOVED
+            case Change.REPLACE_KEY:
+                member = self.by_address[successor] = self.by_address.pop(account)
+                member.address, member.share_key = successor, b""
+            case Change.WEIGHT:
+                self.by_address[account].weight = amount
+            case Change.ROUNDS:
+                self.rules["rounds"] += amount
+        self._note_amended()
 
     def _eligible(self) -> list[int]:
         return [one.id for one in self.members[: self._roster] if one.status is Status.ACTIVE]
@@ -241,6 +308,7 @@ class Ledger:
             barred={m.id: m.barred_until for m in self.members if m.barred_until > fields["round"]},
             is_secure=self.is_secure,
             share_keys={one: self.members[one].share_key for one in fields["committee"]},
+            amendable=self.amendable,
             roster=self._roster,
             voids=last.voids + last.void if last and last.model is None else 0,
         )
@@ -302,7 +370,10 @@ class Ledger:
     def _pay(self, event: Event, attested: tuple[Cid, bytes], payouts: list[Payout]) -> None:
         round_ = self.round
         attesters = tuple(sorted(by for by, own in round_.attestations.items() if own == attested))
-        self.model = round_.model = ModelRecord(*attested, round_.number, round_.base, attesters)
+        cid, digest = attested
+        self.model = round_.model = ModelRecord(
+            cid, digest, round_.number, round_.base, attesters, round_.amendable.rotations
+        )
         self.models.append(self.model)
         self.settled.append(round_)
         self.revert_voters = set()

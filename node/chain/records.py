@@ -44,12 +44,14 @@ class Status(IntEnum):
     ACTIVE = 1
     DORMANT = 2
     LEFT = 3
+    REMOVED = 4
 
 
 class Ending(IntEnum):
     ROUNDS_DONE = 0
     BUDGET_SPENT = 1
     IDLE = 2
+    VOTED = 3
 
 
 class Event(NamedTuple):
@@ -146,6 +148,8 @@ class ModelRecord:
     round: int
     base: ModelRecord | None = field(default=None, compare=False, repr=False)
     attesters: tuple[int, ...] = field(default=(), compare=False)
+    rotations: tuple[bytes, ...] = field(default=(), compare=False)
+    """Those that lead to the key that it is under."""
 
     def lineage(self) -> list[ModelRecord]:
         """From the first model to this one."""
@@ -153,6 +157,18 @@ class ModelRecord:
         while records[-1].base is not None:
             records.append(records[-1].base)
         return records[::-1]
+
+
+class Amendable(NamedTuple):
+    """All that amendments can change, as it stood at one time."""
+
+    rounds: int = 0
+    addresses: tuple[str, ...] = ()
+    weights: tuple[int, ...] = ()
+    rotations: tuple[bytes, ...] = ()
+    """The digests of the secrets with which the federation's key was changed."""
+    settings: tuple[bytes, ...] = ()
+    """Each change of them."""
 
 
 @dataclass
@@ -195,6 +211,7 @@ class Round:
     """Then what authors register is no manifest's hash, but the norms that they declare."""
     share_keys: dict[int, bytes] = field(default_factory=dict)
     """The committee's."""
+    amendable: Amendable = field(default_factory=Amendable)
     roster: int = 0
     voids: int = 0
     """Earlier attempts at this round that were void."""

@@ -140,6 +140,11 @@ class OverlayIdentity:
         return signer_of(self.federation.encode() + statement, signature)
 
 
+def share_secret(key: Key, federation: str) -> bytes:
+    """The X25519 key that opens what others deal or seal to this member."""
+    return key.derive("shares", federation)
+
+
 def reader_key(federation_key: bytes) -> Key:
     """Under which anyone who has the federation's key can pull blocks from its members."""
     return Key(hmac.digest(federation_key, b"fedledger reader", "sha256"))

@@ -10,10 +10,12 @@ from web3.types import Wei
 from node.chain.artifacts import decode_event
 from node.chain.indexer import Indexer
 from node.chain.membership import Membership, allow
-from node.chain.records import Phase
+from node.chain.proposals import Amendment, Change, Proposal
+from node.chain.records import Phase, Status
 from node.chain.sender import Sender
 from node.config.settings import MAX_WEIGHT
 from node.errors import ConfigError, RevertedError
+from node.lifecycle.amendments import propose
 from node.storage.charter import to_units
 
 MAX_NAME_BYTES = 64
@@ -30,27 +32,53 @@ def address_of(text: str) -> ChecksumAddress:
 
 async def fund_budget(indexer: Indexer, owner: Sender) -> None:
     """Pay in the reward of all rounds, unless that is done."""
+    if not indexer.ledger.funded and owner.address == indexer.ledger.owner:
+        await top_up(indexer, owner)
+
+
+async def top_up(indexer: Indexer, owner: Sender) -> int:
+    """For all rounds to come, and for those that a proposal may still add."""
     ledger = indexer.ledger
-    if not ledger.funded and owner.address == ledger.owner:
-        budget = ledger.rules["rounds"] * ledger.rules["roundReward"]
-        await allow(indexer.token, owner, ledger.address, budget)
-        await indexer.contract.write(owner, "fund", budget)
+    proposed = sum(
+        one.amendment.amount
+        for one in ledger.proposals
+        if one.amendment.change is Change.ROUNDS and one.is_applied is None
+        if one.has_passed or indexer.now() <= one.expires
+    )
+    rounds = ledger.rules["rounds"] + proposed - len(ledger.settled)
+    await indexer.contract.simulate(owner, "fund", 0)
+    if (lack := max(rounds * ledger.rules["roundReward"] - ledger.budget, 0)) > 0:
+        await allow(indexer.token, owner, ledger.address, lack)
+        await indexer.catch_up(await indexer.contract.write(owner, "fund", lack))
+    return lack
 
 
-async def admit(indexer: Indexer, owner: Sender, address: str, name: str, weight: int) -> None:
-    """Admitting again on the same terms changes nothing, so a lost invite can be written anew."""
+async def admit(
+    indexer: Indexer, owner: Sender, address: str, name: str, weight: int
+) -> Proposal | None:
+    """Once round 1 has begun, this only proposes it. Admitting again on the same terms changes
+    nothing, so a lost invite can be written anew."""
     if not 1 <= weight <= MAX_WEIGHT:
         raise ConfigError(f"--weight must be from 1 to {MAX_WEIGHT}")
     if not (name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES):
         raise ConfigError(f"--name must be 1 to {MAX_NAME_BYTES} bytes of printable text")
     known = indexer.ledger.by_address.get(address)
+    if known is None and indexer.ledger.phase is not Phase.SETUP:
+        admission = Amendment(Change.ADMIT, address, amount=weight, name=name)
+        for one in indexer.ledger.proposals:
+            if one.amendment == admission and (one.has_passed or indexer.now() <= one.expires):
+                return one
+        return await propose(indexer, owner, admission, b"")
     if known is None:
         await indexer.contract.write(owner, "admit", address, weight, name)
+    elif known.status is Status.REMOVED:
+        raise ConfigError(f"the members have removed {address}")
     elif (known.name, known.weight) != (name, weight):
         raise ConfigError(
             f"{address} is already admitted as {known.name!r} with weight {known.weight}, "
-            "and both are final"
+            "which only `fedledger propose weight` changes"
         )
+    return None
 
 
 async def fund(
@@ -85,7 +113,7 @@ async def claim(indexer: Indexer, sender: Sender) -> int:
 
 
 async def leave(indexer: Indexer, sender: Sender) -> int:
-    if not Membership(indexer, sender).member.staked:
+    if not Membership(indexer, sender).member.stake:
         raise ConfigError(f"{sender.address} has no stake in this federation")
     await _advance_if_overdue(indexer, sender)
     return await _moved(indexer, sender, "leaveFederation", "stake")

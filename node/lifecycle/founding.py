@@ -8,18 +8,23 @@ from node.chain.amounts import in_tokens
 from node.chain.artifacts import FEDERATION, TOKEN
 from node.chain.contract import Contract
 from node.chain.locator import Locator
+from node.chain.proposals import Predecessor
 from node.chain.sender import Sender
 from node.config.settings import MAX_MEMBERS, Settings
 from node.errors import ChainError, TaskError
 from node.export.model import keep_for_export
+from node.identity.keys import Key
 from node.learning.aggregation.aggregate import first_model
 from node.learning.model.network import Network
 from node.learning.tasks.loader import task_files
 from node.learning.training.learner import check_choices
+from node.lifecycle.inheritance import Inheritance
+from node.secure.sharing import public_key
 from node.storage.blob_store import BlobStore
 from node.storage.charter import Charter, contract_rules, key_digest
 from node.storage.home import Home
 from p2p.cid import MAX_BLOCK_BYTES, Cid
+from p2p.files import write_atomic
 from p2p.manifest import KEY_BYTES
 from p2p.store import BlockStore
 
@@ -33,6 +38,7 @@ class Draft:
     blobs: BlobStore
     model: Cid
     digest: bytes
+    predecessor: Predecessor | None
 
     @classmethod
     def prepare(
@@ -41,10 +47,15 @@ class Draft:
         store: BlockStore,
         network: Network,
         settings: Settings,
+        owner: Key,
         key: bytes | None = None,
+        inheritance: Inheritance | None = None,
     ) -> Self:
         schema, key = network.schema, key or secrets.token_bytes(KEY_BYTES)
         check_choices(network, settings)
+        if inheritance:
+            inheritance.write_to(network)
+        write_atomic(home.rotation_path, own := owner.derive("rotations", key_digest(key)))
         charter = Charter(
             files=task_files(network.task.folder),
             seed=network.seed,
@@ -52,6 +63,7 @@ class Draft:
             frozen_digest=network.frozen_digest().hex(),
             key_digest=key_digest(key),
             settings=settings,
+            owner_key=public_key(own).hex(),
         ).encode()
         if len(charter) > MAX_BLOCK_BYTES:
             raise TaskError("the task's files and tensors are too many to list in one block")
@@ -62,8 +74,8 @@ class Draft:
         store.put(blobs.charter_cid, charter)
         store.pin(blobs.charter_cid)
         first = first_model(schema, network.read(schema.exchanged), bool(blobs.charter.adaptive))
-        record = blobs.seal_model(0, None, first)
-        return cls(blobs, record.cid, record.digest)
+        record = blobs.seal_model(None, first)
+        return cls(blobs, record.cid, record.digest, inheritance.link if inheritance else None)
 
     async def deploy(self, owner: Sender, token_address: str | None) -> Locator:
         """Deploy the federation, as yet unfunded, and a token unless one is named."""
@@ -88,4 +100,6 @@ class Draft:
             *pinned,
             tuple(rules.values()),
         )
+        if self.predecessor:
+            await federation.write(owner, "succeed", self.predecessor)
         return Locator(chain_id=client.chain_id, address=federation.address, block=block)

@@ -5,19 +5,17 @@ from typing import Literal, Self
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives import hpke
 from yarl import URL
 
 from node.chain.locator import Locator
 from node.errors import ConfigError
 from node.identity.keys import Key, read_card
 from node.storage.home import Home
+from node.storage.keyring import SUITE
 from p2p.cid import Cid
 from p2p.files import write_atomic
 from p2p.manifest import blocks_of
 from p2p.store import BlockStore, checked
-
-_SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 
 class _Contents(msgspec.Struct):
@@ -46,7 +44,7 @@ class Invite(msgspec.Struct):
         cids = [roots[0], *blocks_of(store, roots[1])]
         blocks = {bytes(cid): store.get(cid) for cid in cids}
         contents = msgspec.msgpack.encode(_Contents(key, blocks, [bytes(root) for root in roots]))
-        return cls(1, federation, recipient, _SUITE.encrypt(contents, public, _context(federation)))
+        return cls(1, federation, recipient, SUITE.encrypt(contents, public, _context(federation)))
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -73,7 +71,7 @@ class Invite(msgspec.Struct):
     def unpack(self, key: Key, home: Home, store: BlockStore) -> None:
         self.check_recipient(key)
         try:
-            plain = _SUITE.decrypt(self.sealed, key.sealing_key, _context(self.federation))
+            plain = SUITE.decrypt(self.sealed, key.sealing_key, _context(self.federation))
             contents = msgspec.msgpack.decode(plain, type=_Contents)
         except InvalidTag, ValueError, msgspec.DecodeError:
             raise ConfigError("the invite was altered; ask the owner for it again") from None
@@ -81,8 +79,7 @@ class Invite(msgspec.Struct):
             store.put(Cid.from_bytes(name), checked(Cid.from_bytes(name), block))
         for root in contents.pins:
             store.pin(Cid.from_bytes(root))
-        if home.key() is None:
-            home.save_key(contents.key)
+        home.save_key(contents.key)
 
 
 def _context(federation: dict[str, str | int | None]) -> bytes:

@@ -40,8 +40,10 @@ _WHEN_DUE = {
 
 
 def duty_of(ledger: Ledger, member: Member, url: str, may_rejoin: bool) -> Duty:
-    is_away = member.status is Status.DORMANT or member.url != url
-    if ledger.phase is Phase.ENDED or (member.status is Status.LEFT and not may_rejoin):
+    lacks_key = ledger.is_secure and not member.share_key
+    is_away = member.status is Status.DORMANT or member.url != url or lacks_key
+    is_out = member.status is Status.REMOVED or (member.status is Status.LEFT and not may_rejoin)
+    if ledger.phase is Phase.ENDED or is_out:
         action = Action.FINISH
     elif ledger.attempt < member.suspended_until:
         action = Action.FOLLOW

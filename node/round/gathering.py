@@ -9,6 +9,7 @@ from node.chain.records import Phase
 from node.identity.keys import OverlayIdentity, reader_key
 from node.storage.blob_store import evidence_of
 from node.storage.home import Home
+from node.storage.keyring import KeyMissingError, Keyring
 from p2p.cid import Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
 from p2p.guest import Guest
@@ -62,7 +63,10 @@ async def gather_as_guest(
 ) -> int:
     """From other folders and, with the federation's key, from running members. If this is the
     owner's and `keeps` what it gets, they are told so after the end, and need not stay."""
-    key = None if home.chain_path.exists() else home.key()  # A devnet's folder has everything.
+    key = None
+    with suppress(KeyMissingError):
+        if (stored := home.updated_key(ledger)) and not home.chain_path.exists():  # Not a devnet's.
+            key = Keyring(stored).key(ledger.amendable.rotations)
     is_owners = keeps and not home.journal_path.exists()
     identity = OverlayIdentity(reader_key(key or b""), ledger.overlay_name)
     urls = {one.address: one.url for one in ledger.members if key and one.staked}

@@ -16,7 +16,8 @@ from node.chain.membership import Membership
 from node.chain.messages import NO_DECLARATION, Outcome, seed_commitment
 from node.chain.records import Phase, Round, Selection
 from node.chain.sender import Sender
-from node.identity.keys import Key, OverlayIdentity
+from node.config.amending import amended
+from node.identity.keys import Key, OverlayIdentity, share_secret
 from node.learning.evaluation import evaluate_holdout
 from node.learning.model.codec import Model, State, Update
 from node.learning.training.learner import Learner
@@ -25,7 +26,7 @@ from node.learning.valuation.validation import judge
 from node.round.board import Means, Stall
 from node.round.dealer import Dealer
 from node.round.fetcher import Fetcher
-from node.round.holder import Holder, share_secret
+from node.round.holder import Holder
 from node.round.mailbox import Mailbox, Submission
 from node.round.outcome import outcome_of, state_after
 from node.round.registration import hand_in
@@ -82,6 +83,7 @@ class RoundHandler:
         self.secure = SecureRound(
             Means(*means, lambda s: self.stalled(s)), self.journal, self._compute
         )
+        self._share_secret = share_secret(key, self.ledger.address)
         self._published: Cid | None = None
         self._validator: Validator | None = None
 
@@ -135,10 +137,15 @@ class RoundHandler:
             first = await self.blobs.read_model(self.ledger.models[0])
             declaration = await self._compute(lambda: self.make_declaration(first, None))
             await self.membership.act("declare", declaration.encode())
-        if self.ledger.is_secure and not self.membership.member.share_key:
-            secret = share_secret(self._key, self.ledger.address)
-            await self.membership.act("publishKey", public_key(secret))
+        await self._publish_key()
         await self.membership.join(url)
+
+    async def report_back(self, url: str) -> None:
+        await self._publish_key()  # After a lost key was replaced, there is none.
+        await self.membership.act("reportBack", url)
+
+    def update_keys(self) -> None:
+        self.blobs.keyring.open(self.ledger.proposals, self._share_secret)
 
     async def commit_seed(self) -> None:
         await self.membership.check_gas(calls=2)  # Never commit without the means to reveal.
@@ -153,7 +160,8 @@ class RoundHandler:
         started, base = time.monotonic(), await self.fetcher.model(round_.base)
 
         def train() -> tuple[bytes, bytes]:
-            seconds = None
+            seconds, (rounds, *_, changes) = None, round_.amendable
+            self.learner.settings = amended(self.blobs.charter.settings, changes, rounds)
             self.learner.use_shares(base.class_shares, self.context(round_))
             if (registered := self._saved_update(round_)) is None:
                 registered = self._save_update(round_, base, self.make_update(round_, base))
@@ -227,7 +235,7 @@ class RoundHandler:
 
         def combine() -> Outcome:
             state = self.make_state(round_, base, updates)
-            record = self.blobs.seal_model(round_.number, round_.base, state)
+            record = self.blobs.seal_model(round_, state)
             self.fetcher.foresee(record, state.model)
             log.info("round %d: the model is %s", round_.number, record.cid)
             return outcome_of(round_, record, self.make_selection, self._has_shared)
@@ -256,6 +264,10 @@ class RoundHandler:
     @property
     def _seed_salt(self) -> bytes:
         return self._secret("seed", self.ledger.address, self.ledger.seedings)
+
+    async def _publish_key(self) -> None:
+        if not self.membership.member.share_key:
+            await self.membership.act("publishKey", public_key(self._share_secret))
 
     def _saved_update(self, round_: Round) -> bytes | None:
         """What the chain is to have of it."""

@@ -7,7 +7,7 @@ from typing import override
 
 import msgspec
 
-from node.identity.keys import Key
+from node.identity.keys import share_secret
 from node.learning.model.codec import Model
 from node.round.board import Board
 from node.secure.messages import Commitment, Opening, Proposal, Row, Statement, Step
@@ -22,10 +22,6 @@ from node.system.concurrency import Compute
 from p2p.errors import BlockMissingError, MalformedError
 
 log = logging.getLogger(__name__)
-
-
-def share_secret(key: Key, federation: str) -> bytes:
-    return key.derive("shares", federation)
 
 
 class Holder(Tally):

@@ -26,7 +26,7 @@ def state_after(
     schema, settings, accepted = charter.model, charter.settings, round_.accepted
     chosen = [updates[author] for author in accepted]
     losses = [round_.updates.losses.get(author, 0.0) for author in accepted]
-    rule = charter.rule(round_.number, task)._replace(losses=losses)
+    rule = charter.rule(round_.number, task, round_.amendable.rounds)._replace(losses=losses)
     state = aggregate(schema, base, chosen, list(round_.weights.values()), rule)
     if "stale" not in settings.screens:
         return state
@@ -39,7 +39,8 @@ def state_after_sum(
     round_: Round, charter: Charter, base: State, result: Result, terms: Terms
 ) -> State:
     mean, shares = result.update, base.model.class_shares or result.totals.class_shares
-    radius, rule = terms.radii[Section.CHANGE], charter.rule(round_.number)
+    radius = terms.radii[Section.CHANGE]
+    rule = charter.rule(round_.number, rounds=round_.amendable.rounds)
     step = WeightedSum([mean], [clip_factor(mean, radius)])
     schema, settings = charter.model, charter.settings
     state = take_step(schema, base, step, radius, mean.buffers, rule)

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from node.chain.ledger import Ledger
@@ -17,6 +18,7 @@ from node.round.fetcher import RefusedModelError
 from node.round.handler import RoundHandler
 from node.round.registration import Registrar
 from node.secure.messages import SumFailedError
+from node.storage.keyring import KeyMissingError
 from node.system.concurrency import race
 from p2p.errors import BlockMissingError, MalformedError, StoreError
 
@@ -90,10 +92,17 @@ class Peer:
             await self._indexer.until(changed)
             ledger = self.ledger
             seen, ended = (ledger, ledger.roster_changes), ledger.phase is Phase.ENDED
-            self.overlay.mesh.guest = reader_key(self._handler.blobs.key).address
+            self._handler.update_keys()
+            with suppress(KeyMissingError):
+                key = self._handler.blobs.keyring.key(ledger.amendable.rotations)
+                self.overlay.mesh.guest = reader_key(key).address
             self.overlay.mesh.set_roster(
                 {m.address: m.url for m in ledger.members if m.status is Status.ACTIVE},
-                {m.address for m in ledger.members if m.staked or ended},
+                {
+                    m.address
+                    for m in ledger.members
+                    if m.staked or (ended and m.status is not Status.REMOVED)
+                },
             )
 
     async def _work(self) -> None:
@@ -203,6 +212,7 @@ class Peer:
 
     async def perform(self, action: Action) -> None:
         handler = self._handler
+        handler.update_keys()
         await handler.publish()
         match action:
             case Action.JOIN | Action.COMMIT_SEED if self.is_stopping:
@@ -210,7 +220,7 @@ class Peer:
             case Action.JOIN:
                 await handler.join(self._endpoint.url)
             case Action.REPORT_BACK:
-                await self.membership.act("reportBack", self._endpoint.url)
+                await handler.report_back(self._endpoint.url)
             case Action.COMMIT_SEED:
                 await handler.commit_seed()
             case Action.REVEAL_SEED:

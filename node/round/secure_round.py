@@ -102,10 +102,12 @@ class SecureRound:
             def combine() -> Conclusion:
                 state = state_after_sum(round_, blobs.charter, base, result, board.terms)
                 digests = [board.write_record(tally.record), *result.evidence]
-                record = blobs.seal_model(round_.number, round_.base, state, evidence=digests)
+                record = blobs.seal_model(round_, state, evidence=digests)
                 fetcher.foresee(record, state.model)
                 log.info("round %d: the model is %s", round_.number, record.cid)
-                evaluation = masked_word(blobs.key, record.cid.digest, result.totals.evaluation())
+                evaluation = masked_word(
+                    blobs.key_in(round_), record.cid.digest, result.totals.evaluation()
+                )
                 return Conclusion(record.cid.digest, record.digest, evaluation=evaluation)
 
             conclusion = await self._compute(combine)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from operator import index, itemgetter
+from operator import index, itemgetter, mul
 
 from incentives.rotation import goes_by_turns, longest_waiting
 from incentives.selectors import Candidate, Pool
@@ -37,12 +37,15 @@ def selection_after(
 def pool_after(ledger: Ledger, round_: Round) -> Pool:
     """What a selector goes by: the ledger as it stood when the round's updates were scored."""
     events, eligible, entropy = round_.moment or Moment(0, (), 0)
-    candidates = [
-        _candidate(ledger, ledger.members[one], round_.number, events) for one in eligible
-    ]
+    candidates = [_candidate(ledger, ledger.members[one], round_, events) for one in eligible]
     utilities = [
         math.fsum(
-            ledger.members[author].weight * loss for author, loss in one.updates.losses.items()
+            map(
+                mul,
+                ledger.weights(one.updates.losses, one),
+                one.updates.losses.values(),
+                strict=True,
+            )
         )
         for one in (*ledger.settled[: round_.number - 1], round_)
     ]
@@ -51,8 +54,8 @@ def pool_after(ledger: Ledger, round_: Round) -> Pool:
     )
 
 
-def _candidate(ledger: Ledger, member: Member, number: int, events: int) -> Candidate:
-    _, payout = _last(member.history, number - 1)
+def _candidate(ledger: Ledger, member: Member, round_: Round, events: int) -> Candidate:
+    _, payout = _last(member.history, round_.number - 1)
     declared_at, declaration = _last(member.declarations, events)
     called_at, turn = _last(member.turns, events)
     loss, seconds = declaration or Declaration(0.0, math.inf)
@@ -63,7 +66,8 @@ def _candidate(ledger: Ledger, member: Member, number: int, events: int) -> Cand
         called_at, paid_turn = _last(member.turns, called_at - 1)
     turns = (one.number if one else 0 for one in (turn, paid_turn))
     reputation = payout.reputation if payout else NEUTRAL
-    return Candidate(member.id, member.weight, reputation, loss, seconds, *turns)
+    (weight,) = ledger.weights([member.id], round_)
+    return Candidate(member.id, weight, reputation, loss, seconds, *turns)
 
 
 def _last[T](records: Sequence[tuple[int, T]], until: int) -> tuple[int, T | None]:

@@ -35,6 +35,7 @@ from node.storage.home import Home
 from node.storage.journal import STATE_FILE, Journal
 from node.system.concurrency import Compute, computing_on, race
 from node.system.ports import LOOPBACK, listen, url_of
+from node.views import proposal_of
 from p2p.errors import BlockMissingError
 from p2p.files import write_atomic
 
@@ -90,7 +91,7 @@ class Node:
                     "release that created it"
                 )
             home.save_locator(locator)  # Only now: a mistyped address must not be remembered.
-            if key.address not in indexer.ledger.by_address and locator.confirmations:
+            if key.address not in indexer.ledger.by_address:
                 await _await_admission(indexer, key)
             blobs = BlobStore(store.get(indexer.ledger.charter), home.key(), store)
             learner = load_learner(config, folder, blobs)
@@ -104,6 +105,12 @@ class Node:
             handler = RoundHandler(key, indexer, resources)
             peer, tracker = Peer(handler, endpoint), Tracker(home, handler, compute)
             peer.may_rejoin = config.rejoin
+            handler.update_keys()
+            if peer.membership.member.status is Status.REMOVED:
+                raise ConfigError(
+                    f"the members have removed {key.address}; `leave` frees its stake"
+                )
+            blobs.keyring.key(indexer.ledger.amendable.rotations)
             if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
             yield cls(
@@ -146,12 +153,22 @@ class Node:
         return self._benefit
 
     async def _finish(self) -> None:
-        await self.peer.finished.wait()
-        await self.tracker.note()
-        if self.indexer.ledger.phase is Phase.ENDED and self.indexer.ledger.model.round:
-            patience = self.blobs.charter.settings.fetch_seconds
-            handover = Handover(self.peer, self.blobs.store)
-            await asyncio.gather(self._compare(), handover.run(patience, self.stay))
+        """Unless the members add rounds meanwhile."""
+        indexer, patience = self.indexer, self.blobs.charter.settings.fetch_seconds
+        while await self.peer.finished.wait():
+            self.home.save_key(bytes(self.blobs.keyring))
+            await self.tracker.note()
+            if self.peer.membership.member.status is Status.REMOVED:
+                return log.warning("the members have removed this one; `leave` frees its stake")
+            if indexer.ledger.phase is not Phase.ENDED or not indexer.ledger.model.round:
+                return None
+            handover = Handover(self.peer, self.blobs.store).run(patience, self.stay)
+            resumed = indexer.until(lambda: indexer.ledger.phase is not Phase.ENDED)
+            await asyncio.gather(self._compare(), race(handover, resumed))
+            if indexer.ledger.phase is Phase.ENDED:
+                return None
+            self.peer.finished.clear()
+        return None
 
     async def _compare(self) -> None:
         ledger = self.indexer.ledger
@@ -185,8 +202,12 @@ class Node:
 
     async def _narrate(self) -> None:
         stage, told = None, len(self.peer.membership.member.history)
+        proposed = len(self.indexer.ledger.proposals)
         while True:
             ledger = self.indexer.ledger
+            for proposal in ledger.proposals[proposed:]:
+                summary, proposed = proposal_of(ledger, proposal).summary, proposed + 1
+                log.warning("proposal %d is up for `fedledger vote`: %r", proposal.number, summary)
             for number, payout in self.peer.membership.member.history[told:]:
                 reward = in_tokens(payout.reward, await self.indexer.decimals())
                 facts = {"round": number, "reputation": payout.reputation, "reward": reward}
@@ -195,11 +216,21 @@ class Node:
             if stage != (stage := ledger.stage):
                 number = ledger.round.number if ledger.attempts else 0
                 phase = ledger.phase.label
+                self.home.save_key(bytes(self.blobs.keyring))
                 log.info("phase opened", extra={"round": number, "phase": phase})
             await self.indexer.next_change()
 
 
 async def _await_admission(indexer: Indexer, key: Key) -> None:
-    """Admitted a moment ago, the member is at the chain's head but not yet confirmed."""
-    await indexer.contract.read("memberOf", key.address)
+    """The members may still be voting on it, or the chain may not yet have confirmed it."""
+    pending = [
+        one
+        for one in indexer.ledger.proposals
+        if key.address in one.amendment[1:3] and one.is_applied is None
+        if one.has_passed or indexer.now() <= one.expires
+    ]
+    if pending:
+        log.warning("waiting until the members have enacted proposal %d", pending[-1].number)
+    else:
+        await indexer.contract.read("memberOf", key.address)
     await race(indexer.run(), indexer.until(lambda: key.address in indexer.ledger.by_address))

@@ -73,7 +73,9 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         one for one in declared if first.by_weight or first.updates.standings[one].reputation
     }
     if len(counted) < least:  # Those who are left out then stay in the sum, unpaid.
-        weights |= {one: ledger.members[one].weight * NEUTRAL for one in declared.keys() - counted}
+        weights |= {
+            one: first.amendable.weights[one] * NEUTRAL for one in declared.keys() - counted
+        }
         counted = {*declared}
 
     def median(index: int) -> float:

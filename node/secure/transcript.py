@@ -1,6 +1,7 @@
 """The signed statements of one attempt, and the blobs that they point to."""
 
 import hashlib
+import hmac
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -50,7 +51,7 @@ class Transcript:
         if statement.attempt != self.round.attempt or statement.member not in speakers:
             return False
         signer = signer_of(self.signed_bytes(statement), statement.signature)
-        return signer == self.ledger.members[statement.member].address
+        return signer == self.ledger.address_in(self.round, statement.member)
 
     def add(self, statement: Statement) -> None:
         if self.is_genuine(statement):
@@ -78,7 +79,7 @@ class Transcript:
 
     def write(self, kind: str, member: int, chunks: Chunks, key: bytes | None = None) -> bytes:
         """Returns the digest of the blob's root."""
-        return self.blobs.write_data(self._header(kind, member), chunks, key).digest
+        return self.blobs.write_data(self._header(kind, member), chunks, self._key(key)).digest
 
     def write_vector(
         self, kind: str, member: int, vector: Vector, key: bytes | None = None
@@ -130,11 +131,17 @@ class Transcript:
         if len(digest) != len(NOTHING):
             raise MalformedError("not a digest")
         root, header = Cid(DAG_CBOR, bytes(digest)), self._header(kind, member)
+        fetch = self.fetch_from(member)
         if size is None:
             return await self.blobs.read_short(
-                root, header, MAX_RECORD_BYTES, self.fetch_from(member)
+                root, header, MAX_RECORD_BYTES, fetch, self._key(key)
             )
-        return await self.blobs.read_data(root, header, size, self.fetch_from(member), key)
+        return await self.blobs.read_data(root, header, size, fetch, self._key(key))
+
+    def _key(self, own: bytes | None) -> bytes:
+        """The federation's, unless the blob has one of its own besides."""
+        key = self.blobs.key_in(self.round)
+        return key if own is None else hmac.digest(key, own, "sha512")
 
     def _header(self, kind: str, member: int) -> Header:
         return {
@@ -142,7 +149,7 @@ class Transcript:
             "chain": self.ledger.chain_id,
             "federation": self.ledger.address,
             "attempt": self.round.attempt,
-            "author": self.ledger.members[member].address,
+            "author": self.ledger.address_in(self.round, member),
         }
 
 

@@ -1,6 +1,5 @@
 """A federation's updates and models as blobs: sealing them, and reading them back checked."""
 
-import hmac
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -14,6 +13,7 @@ from node.learning.model.memory import most_bytes, recall
 from node.learning.model.schema import Data, Readable, digest
 from node.learning.model.sketch import WIDE, WIDTH
 from node.storage.charter import Charter, key_digest
+from node.storage.keyring import Keyring
 from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import MalformedError
 from p2p.manifest import SHARD_BYTES, Blob, Chunks, Header, Manifest, seal, sealed_blocks
@@ -37,9 +37,12 @@ class BlobStore:
         self._width = WIDE if self.charter.settings.secure_aggregation else WIDTH
         self.is_large = self._sizes["momentum"] > HELD_BYTES
         self.has_key = key is not None
-        self.key = key or b""
-        if key is not None and key_digest(key) != self.charter.key_digest:
+        self.keyring = Keyring(key or b"")
+        if key is not None and key_digest(self.keyring.first) != self.charter.key_digest:
             raise ConfigError("the federation key at hand belongs to another federation")
+
+    def key_in(self, round_: Round) -> bytes:
+        return self.keyring.key(round_.amendable.rotations)
 
     async def run[T, *Arguments](self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Work on one model's worth of data, without holding up the event loop for long."""
@@ -47,56 +50,59 @@ class BlobStore:
         return await run_job(self.store, shards, partial(job, *arguments))
 
     def seal_update(self, ledger: Ledger, round_: Round, author: int, data: bytes) -> Blob:
-        return seal(self.key, _update_header(ledger, round_, author), {"update": [data]})
+        return seal(self.key_in(round_), _update_header(ledger, round_, author), {"update": [data]})
 
     def seal_model(
         self,
-        number: int,
-        base: ModelRecord | None,
+        round_: Round | None,
         state: State,
         keep: bool = True,
         evidence: Sequence[bytes] = (),
     ) -> ModelRecord:
-        """`evidence` has the digests of the blobs behind a secure sum."""
+        """Without a round, the first. `evidence` has the digests of a secure sum's blobs."""
+        number, base = (round_.number, round_.base) if round_ else (0, None)
+        rotations = round_.amendable.rotations if round_ else ()
         parts = codec.encode_model(self.schema, state)
         header = self._model_header(number, base, b"".join(evidence))
-        for cid, block in sealed_blocks(self.key, header, parts):
+        for cid, block in sealed_blocks(self.keyring.key(rotations), header, parts):
             if keep:
                 self.store.put(cid, block)
         for root in [cid, *(Cid(DAG_CBOR, one) for one in evidence)] if keep else ():
             self.store.pin(root)
-        return ModelRecord(cid, digest(self.schema.exchanged, state.model.tensors), number)
+        tensors_digest = digest(self.schema.exchanged, state.model.tensors)
+        return ModelRecord(cid, tensors_digest, number, rotations=rotations)
 
     def keep(self, blob: Blob) -> None:
         for cid, block in blob.blocks.items():
             self.store.put(cid, block)
         self.store.pin(blob.root)
 
-    def write_data(self, header: Header, chunks: Chunks, key: bytes | None = None) -> Cid:
-        """Under the federation's key, unless it has one of its own."""
-        for cid, block in sealed_blocks(self._key_with(key), header, {"data": chunks}):
+    def write_data(self, header: Header, chunks: Chunks, key: bytes) -> Cid:
+        for cid, block in sealed_blocks(key, header, {"data": chunks}):
             self.store.put(cid, block)
         return cid
 
     async def read_data(
-        self, root: Cid, header: Header, size: int, fetch: Fetch | None, key: bytes | None = None
+        self, root: Cid, header: Header, size: int, fetch: Fetch | None, key: bytes
     ) -> Data:
-        reader = self.reader_type(self.store, self._key_with(key), root, fetch)
+        reader = self.reader_type(self.store, key, root, fetch)
         (await reader.manifest()).expect(header, {"data": size})
         data = await (reader.stream if size > HELD_BYTES // 16 else reader.read)("data")
         if len(data) != size:
             raise MalformedError(f"the blob has {len(data)} bytes, and not {size}")
         return data
 
-    async def read_short(self, root: Cid, header: Header, most: int, fetch: Fetch | None) -> Data:
-        reader = self._reader(root, fetch)
+    async def read_short(
+        self, root: Cid, header: Header, most: int, fetch: Fetch | None, key: bytes
+    ) -> Data:
+        reader = self.reader_type(self.store, key, root, fetch)
         (await reader.manifest()).expect(header, {}, {"data": most})
         return await reader.read("data")
 
     async def read_update(
         self, ledger: Ledger, round_: Round, author: int, base: Model, fetch: Fetch | None = None
     ) -> Update:
-        reader = self._reader(round_.manifests[author], fetch)
+        reader = self.reader_type(self.store, self.key_in(round_), round_.manifests[author], fetch)
         size = codec.update_size(self.schema, self._layout)
         (await reader.manifest()).expect(_update_header(ledger, round_, author), {"update": size})
         decode = partial(codec.decode_update, self.schema, base.tensors, layout=self._layout)
@@ -127,14 +133,8 @@ class BlobStore:
         variance = await moment("variance") if "variance" in self._sizes else None
         return State(model, await moment("momentum"), memory, variance)
 
-    def _key_with(self, own: bytes | None) -> bytes:
-        return self.key if own is None else hmac.digest(self.key, own, "sha512")
-
-    def _reader(self, root: Cid, fetch: Fetch | None) -> BlobReader:
-        return self.reader_type(self.store, self.key, root, fetch)
-
     async def _model_reader(self, record: ModelRecord, fetch: Fetch | None) -> BlobReader:
-        reader = self._reader(record.cid, fetch)
+        reader = self.reader_type(self.store, self.keyring.key(record.rotations), record.cid, fetch)
         manifest = await reader.manifest()
         evidence = evidence_of(manifest) if self.charter.settings.secure_aggregation else []
         header = self._model_header(record.round, record.base, b"".join(c.digest for c in evidence))
@@ -168,6 +168,6 @@ def _update_header(ledger: Ledger, round_: Round, author: int) -> Header:
         "federation": ledger.address,
         "round": round_.number,
         "attempt": round_.updates.attempt,
-        "author": ledger.members[author].address,
+        "author": ledger.address_in(round_, author),
         "base": str(round_.base.cid),
     }

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from node import legacy
 from node.config.choices import SERVER_OPTIMIZERS, is_own
@@ -37,6 +37,8 @@ class Charter(BaseModel):
     frozen_digest: str
     key_digest: str
     settings: Settings
+    owner_key: str = Field("", pattern="^([0-9a-f]{64})?$")
+    """The X25519 key to which members seal a rotation's secret for the owner."""
 
     def encode(self) -> bytes:
         return self.model_dump_json().encode()
@@ -75,11 +77,12 @@ class Charter(BaseModel):
         chosen = self.settings.server_optimizer
         return None if chosen == "nesterov" else SERVER_OPTIMIZERS.load(chosen)()
 
-    def rule(self, number: int, task: Task | None = None) -> AggregationRule:
+    def rule(self, number: int, task: Task | None = None, rounds: int = 0) -> AggregationRule:
         """A model with buffers ends without momentum, which would carry its weights beyond those
-        that the members' BatchNorm statistics were measured on."""
+        that the members' BatchNorm statistics were measured on. `rounds` is as amended."""
         settings = self.settings
-        beta = 0.0 if number == settings.rounds and self.model.buffers else settings.momentum
+        is_last = number == (rounds or settings.rounds)
+        beta = 0.0 if is_last and self.model.buffers else settings.momentum
         own = task if is_own(settings.aggregator) else None
         rule = (settings.aggregator, settings.clip, settings.hostile_share)
         least = RESTART_COSINE if number > EARLY_ROUNDS else 0.0

@@ -9,8 +9,10 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from node.chain.ledger import Ledger
 from node.chain.locator import Locator
 from node.errors import ConfigError
+from node.storage.keyring import Keyring
 from p2p.files import atomically, write_atomic
 from p2p.store import BlockStore, DiskStore
 
@@ -56,6 +58,10 @@ class Home:
     @property
     def journal_path(self) -> Path:
         return self.folder / "journal"
+
+    @property
+    def rotation_path(self) -> Path:
+        return self.folder / "rotation.key"
 
     @property
     def frozen_path(self) -> Path:
@@ -113,7 +119,18 @@ class Home:
         return path.read_bytes() if path.exists() else None
 
     def save_key(self, key: bytes) -> None:
-        write_atomic(self.folder / "federation.key", key)
+        """Secrets of rotations that are already here are kept."""
+        keyring = Keyring(stored := self.key() or key)
+        keyring.merge(key)
+        if bytes(keyring) != stored or self.key() is None:
+            write_atomic(self.folder / "federation.key", bytes(keyring))
+
+    def updated_key(self, ledger: Ledger) -> bytes | None:
+        """The owner's folder can open rotations by itself."""
+        if (key := self.key()) and self.rotation_path.exists():
+            (keyring := Keyring(key)).open(ledger.proposals, self.rotation_path.read_bytes())
+            self.save_key(bytes(keyring))
+        return self.key()
 
     def store(self, ipfs: str | None, search_seconds: float = 0) -> BlockStore:
         if ipfs is None:

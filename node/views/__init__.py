@@ -14,11 +14,13 @@ from node.views.members import (
 )
 from node.views.overview import FederationView, federation
 from node.views.pay import WorkingView, workings
+from node.views.proposals import ProposalView, proposal_of, proposals
 
 __all__ = [
     "EvaluationView",
     "FederationView",
     "PeerView",
+    "ProposalView",
     "Provenance",
     "ReputationView",
     "RewardsView",
@@ -29,6 +31,8 @@ __all__ = [
     "federation",
     "peer",
     "peers",
+    "proposal_of",
+    "proposals",
     "provenance",
     "provenance_of",
     "reputation",

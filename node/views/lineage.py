@@ -3,10 +3,11 @@
 from pydantic import BaseModel
 
 from node.chain.ledger import Ledger
+from node.chain.proposals import Predecessor
 from node.chain.records import ModelRecord
 from node.errors import NotFoundError
 from node.views.common import Amount
-from p2p.cid import Cid
+from p2p.cid import DAG_CBOR, Cid
 
 
 class Contributor(BaseModel):
@@ -18,6 +19,15 @@ class Contributor(BaseModel):
 
 
 class Ancestor(BaseModel):
+    round: int
+    model: str
+
+
+class Origin(BaseModel):
+    """A model of an earlier federation."""
+
+    chain_id: int
+    federation: str
     round: int
     model: str
 
@@ -34,6 +44,8 @@ class Provenance(BaseModel):
     attesters: list[str]
     contributors: list[Contributor]
     lineage: list[Ancestor]
+    predecessor: Origin | None = None
+    """From which the lineage starts, as the owner has stated. The audit checks it."""
 
 
 def model_named(ledger: Ledger, cid: str) -> ModelRecord:
@@ -78,4 +90,10 @@ def provenance_of(ledger: Ledger, record: ModelRecord) -> Provenance:
         attesters=ledger.addresses(record.attesters),
         contributors=contributors,
         lineage=[Ancestor(round=r.round, model=str(r.cid)) for r in record.lineage()],
+        predecessor=_origin(ledger.predecessor) if ledger.predecessor else None,
     )
+
+
+def _origin(link: Predecessor) -> Origin:
+    model = str(Cid(DAG_CBOR, link.model))
+    return Origin(chain_id=link.chain_id, federation=link.federation, round=link.round, model=model)

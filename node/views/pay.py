@@ -72,7 +72,7 @@ def working_of(ledger: Ledger, member: int, number: int) -> WorkingView:
         round=number,
         by_weight=round_.by_weight,
         paid=round_.reward > 0,
-        share=before.weight / sum(ledger.weights(round_.valid)) if update.median else 0,
+        share=before.weight / sum(ledger.weights(round_.valid, round_)) if update.median else 0,
         reputation_before=fraction(before.reputation),
         **steps,
     )

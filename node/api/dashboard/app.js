@@ -10,11 +10,13 @@ import overview from "./pages/overview.js";
 import provenance from "./pages/provenance.js";
 import round from "./pages/round.js";
 import rounds from "./pages/rounds.js";
+import proposals from "./pages/proposals.js";
 
 const PAGES = new Map([
   ["", [overview, overview]],
   ["members", [members, member]],
   ["rounds", [rounds, round]],
+  ["proposals", [proposals, proposals]],
   ["overlay", [overlay, overlay]],
   ["models", [provenance, provenance]],
 ]);

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from node import views
-from node.api.routes.parameters import Server
+from node.api.routes.parameters import Page, Server
 from node.views import network
 
 router = APIRouter(tags=["federation"])
@@ -19,6 +19,12 @@ class TokenView(BaseModel):
 async def federation(server: Server) -> views.FederationView:
     """The current phase, whom it waits for, the model and the budget."""
     return views.federation(server.ledger)
+
+
+@router.get("/proposals")
+async def proposals(server: Server, page: Page) -> list[views.ProposalView]:
+    """Amendments and the votes on them. Members vote with their keys, which no server has."""
+    return [views.proposal_of(server.ledger, one) for one in page(server.ledger.proposals)]
 
 
 @router.get("/token")

@@ -93,7 +93,7 @@ async def curve(
     local = all(map(is_loopback, ends))
     shown = trusted or (local and seen.source == "test" and bool(seen.rounds))
     numbers = page([round_.number for round_ in ledger.settled if round_.number in span])
-    key = server.home.key()
+    key = server.home.updated_key(ledger)
     pooled = {one.round: one for one in views.evaluations(ledger, key, numbers)} if key else {}
     measures = {one.round: one for one in seen.rounds or map(_measure, pooled.values())}
     calls = {
