@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from crowd import crowded_ledger, serving_ledger
-from fedledger import Federation
+from fedledger import Federation, Key
 from node.audit.page import write_page
 from node.audit.report import Report
 from node.views import provenance_of
@@ -21,6 +21,7 @@ from support import (
     is_listening,
     program,
     running,
+    serving,
     write_task,
 )
 
@@ -159,6 +160,15 @@ def build_optimizer(parameters):
             expect(
                 page.locator("[aria-label^=Accuracy] .trace").first.locator(".point")
             ).to_have_count(2)
+
+
+def test_proposals_are_listed_with_their_votes(browser, run_copy):
+    key = Key.load(run_copy / "keys/peer-1.json")
+    Federation.open(run_copy).propose(key, "weight", "peer-2", 7)
+    with serving(run_copy) as server, visiting(browser, server.url) as (page, show):
+        show("proposals")
+        cells = page.get_by_role("row").nth(1).locator("td, th")
+        expect(cells).to_contain_text(["0", "weight of peer-2", "open", "peer-1", "nobody"])
 
 
 def test_a_thousand_members_some_with_hostile_names(browser, tmp_path):

@@ -17,6 +17,7 @@ contract Governance is FederationState {
     uint256 private constant MAX_NAME_BYTES = 64;
     /// @dev So that enacting fits into the gas that a round's last transaction has to spare.
     uint256 private constant MAX_PASSED = 4;
+    uint256 private constant MIN_VOTES = 2;
 
     constructor(address owner) FederationState(owner) {}
 
@@ -51,8 +52,11 @@ contract Governance is FederationState {
         uint32 number = _proposals.length.toUint32();
         Proposal storage proposal = _proposals.push();
         (proposal.amendment, proposal.expires) = (amendment, _now() + _rules.idleSeconds);
+        proposal.isOwners = msg.sender == OWNER;
         emit Proposed(_next(), number, msg.sender, amendment, proposal.expires, data);
-        if (isVoter) vote(number, true);
+        bool isCalledOff = _clock.phase == Phase.Setup && amendment.change == Change.End;
+        if (isCalledOff && proposal.isOwners) _pass(number);
+        else if (isVoter) vote(number, true);
     }
 
     /// @notice A member can change its vote until the proposal has passed.
@@ -63,18 +67,13 @@ contract Governance is FederationState {
         require(number < _proposals.length, NotOpen(number));
         Proposal storage proposal = _proposals[number];
         require(_now() <= proposal.expires, NotOpen(number));
+        // The few who have joined early or stayed late must not decide for the others.
+        require(proposal.isOwners || !_isBetweenRuns(), NotTheOwners(number));
 
         if (inFavour) proposal.votes.add(id);
         else proposal.votes.remove(id);
         emit Voted(_next(), id, number, inFavour);
-        if (!inFavour || !_hasMajority(proposal)) return;
-
-        proposal.expires = 0;
-        emit Passed(_next(), number);
-        bool isBetweenRounds = _clock.phase == Phase.Setup || _clock.phase == Phase.Ended;
-        if (isBetweenRounds || proposal.amendment.change == Change.End) return _enact(number);
-        _requireWithin("passed proposals", _passed.length + 1, 1, MAX_PASSED);
-        _passed.push(number);
+        if (inFavour && _hasMajority(proposal)) _pass(number);
     }
 
     /// @dev `Federation` passes this on for nobody but itself.
@@ -86,6 +85,15 @@ contract Governance is FederationState {
         }
     }
 
+    function _pass(uint32 number) private {
+        Proposal storage proposal = _proposals[number];
+        proposal.expires = 0;
+        emit Passed(_next(), number);
+        if (_isBetweenRuns() || proposal.amendment.change == Change.End) return _enact(number);
+        _requireWithin("passed proposals", _passed.length + 1, 1, MAX_PASSED);
+        _passed.push(number);
+    }
+
     /// @dev It must not revert, or no round could settle. So what no longer applies lapses.
     function _enact(uint32 number) private {
         Proposal storage proposal = _proposals[number];
@@ -94,8 +102,8 @@ contract Governance is FederationState {
         // No use is made of it unless the account is a member's.
         uint16 id = _ids[amendment.account] == 0 ? 0 : _idOf(amendment.account);
         if (applies && amendment.change == Change.ReplaceKey) {
-            // The key of a running node is not lost, so nobody can vote its stake away.
-            applies = _members[id].status != Status.Active || proposal.votes.has(id);
+            // The key of a running node is not lost, nor is one that has taken its stake out.
+            applies = _members[id].status == Status.Dormant || proposal.votes.has(id);
         }
         emit Enacted(_next(), number, applies);
         if (!applies) return;
@@ -139,7 +147,7 @@ contract Governance is FederationState {
             heads += sign;
             weight += sign * uint256(_weights[id]).toInt256();
         }
-        return heads > 0 && weight > 0;
+        return heads > 0 && weight > 0 && proposal.votes.below(count).size() >= MIN_VOTES;
     }
 
     function _check(Amendment memory amendment) private view {
@@ -167,6 +175,10 @@ contract Governance is FederationState {
         if (place == 0 || _members[place - 1].status == Status.Removed) return false;
         if (change != Change.ReplaceKey) return true;
         return amendment.successor != address(0) && _ids[amendment.successor] == 0;
+    }
+
+    function _isBetweenRuns() private view returns (bool) {
+        return _clock.phase == Phase.Setup || _clock.phase == Phase.Ended;
     }
 
     /// @dev A federation that ran out of rounds or budget can be amended, and then go on.

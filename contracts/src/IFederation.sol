@@ -11,7 +11,7 @@ pragma solidity ^0.8.28;
 /// standing and, under a selector, who trains next. It takes no stake. Only under secure
 /// aggregation can it bar validators, and then only its own.
 /// A majority of the members, by number and by weight, can amend the federation. It can give a
-/// member's stake to another key only while that member is not active.
+/// member's stake to another key only while that member is dormant.
 ///
 /// Liveness assumes that:
 /// - an honest member can get a transaction mined before a deadline;
@@ -64,6 +64,7 @@ interface IFederation {
     struct Proposal {
         Amendment amendment;
         uint40 expires; // 0 once it has passed.
+        bool isOwners;
         uint256[4] votes; // In favour.
     }
 
@@ -245,6 +246,7 @@ interface IFederation {
     error AlreadyTheModel(bytes32 model);
     error NeedsVote();
     error NoVote();
+    error NotTheOwners(uint32 proposal);
     error NotOpen(uint32 proposal);
     error DoesNotApply(Change change);
     error TooEarly(uint40 deadline);

@@ -65,6 +65,34 @@ contract AmendTest is Base {
         governance().propose(about(Change.Rounds, 0, 1), "");
     }
 
+    function test_whoeverJoinsFirstOrLeavesLastDecidesNothing() external {
+        (rules.rounds, rules.minMembers) = (1, 4);
+        deploy();
+        for (uint256 i = 0; i < 4; ++i) {
+            admit(i);
+            as_(i).join("");
+            if (i != 1) continue;
+            VM.expectPartialRevert(NotTheOwners.selector);
+            VM.prank(who(0));
+            governance().propose(Amendment(Change.Admit, address(1), address(0), 1e6, ""), "");
+        }
+        makeSeed(4);
+        governance().propose(about(Change.ReplaceKey, 3, 0), "");
+        playRound(4);
+        as_(3).leaveFederation();
+        as_(2).leaveFederation();
+        vote(0, true);
+        vote(1, true);
+        as_(3).claim();
+    }
+
+    function test_theOwnerCanCallItOffBeforeTheStart() external {
+        deploy();
+        governance().propose(Amendment(Change.End, address(0), address(0), 0, ""), "");
+        federation.refund();
+        VM.assertEq(token.balanceOf(address(federation)), 0);
+    }
+
     function test_aProposalExpires() external {
         start(4);
         governance().propose(about(Change.End, 0, 0), "");

@@ -1,15 +1,15 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
 import io
 import os
 import sys
-import threading
+from contextlib import suppress
 
 import click
 
 from fedledger.cli import amending, devnet, lifecycle, readers, research
 from fedledger.cli.common import Group
-from node.system.tuning import exempt_from_collection
 
 group = Group(
     "fedledger",
@@ -32,9 +32,10 @@ def main() -> None:
     try:
         group()
     except SystemExit as stop:
-        if threading.active_count() > 1 and isinstance(stop.code, int):
-            # A training step cannot be interrupted, and must not hold the exit up.
+        if not isinstance(stop.code, int):
+            raise
+        # A training step cannot be interrupted, and tearing torch down is slow and noisy.
+        atexit._run_exitfuncs()
+        with suppress(OSError):
             sys.stdout.flush()
-            os._exit(stop.code)
-        exempt_from_collection()
-        raise
+        os._exit(stop.code)

@@ -180,7 +180,7 @@ def claim(key: Path, **place: Any) -> None:
     if (view := federation.status()).owner == own.address and view.budget:
         click.echo(
             f"The budget of {federation.in_tokens(view.budget)} comes back when the federation "
-            "ends. To end it now, the members must agree: `fedledger propose end`."
+            "ends. `fedledger propose end` asks for that now."
         )
 
 

@@ -27,6 +27,7 @@ _REASONS = {
     "NotAdmitted": "{0} is not a member; the owner must run `fedledger admit` for it",
     "AlreadyAdmitted": "{0} is already a member",
     "NoVote": "a member cannot propose its own removal; `fedledger leave` takes it out",
+    "NotTheOwners": "before round 1 and after the end, only the owner's proposals are voted on",
     "NotOpen": "proposal {0} has already passed, or has expired",
     "DoesNotApply": "that cannot be done: the member is removed, the new key is a member's, "
     "the federation has ended, or there would be too many rounds or members",

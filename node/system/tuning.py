@@ -11,7 +11,7 @@ from typing import Any
 def exempt_from_collection() -> None:
     """Spare the garbage collector the millions of objects that importing torch makes.
 
-    It would scan them again in each forked process and at exit: a fifth of a short devnet's time.
+    It would scan them again in each forked process.
     """
     gc.freeze()
 

@@ -29,7 +29,7 @@ _ORDERS: dict[str, Callable[[Member], Any]] = {
 async def peers(
     server: Server,
     page: Page,
-    status: Literal["any", "admitted", "active", "dormant", "left"] = "any",
+    status: Literal["any", "admitted", "active", "dormant", "left", "removed"] = "any",
     search: Annotated[str, Query(max_length=64, description="In the name or address.")] = "",
     sort: Literal["admission", "name", "weight", "reputation", "rewards"] = "admission",
 ) -> list[views.PeerView]:
