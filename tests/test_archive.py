@@ -141,7 +141,7 @@ def test_an_archive_verifies_offline_and_holds_no_key(archive, open_run, tmp_pat
     assert "80 payouts, 91 blobs, 10 aggregates, 50 score sheets" in text
     assert f"Head {keyless.head_hash}" in text
     for expected in (
-        "Verified.",
+        "Verified. The models",
         keyless.head_hash,
         "10 models are, bit for bit",
         "What any member",
@@ -353,7 +353,6 @@ def test_a_stored_run_and_its_archive_still_open_whole(stored):
     ):
         assert (report.model.round, report.checked["aggregates"], report.misreported) == (2, 2, [])
         assert report.checked["score sheets"] > 6
-        assert {"did not become the round's model" in one.message for one in report.findings} == {
-            True
-        }
+        assert report.result == "verified"
+        assert {"is not the aggregate" in line for line in report.incidents} == {True}
     assert any(round_.appealed_by for round_ in federation.rounds())

@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import shutil
 import sqlite3
@@ -89,6 +90,29 @@ def test_exit_statuses(open_copy, tmp_path):
         f"round 3, blob {root}" in cli("audit", "--dir", open_copy, "--no-scores", status=2).stdout
     )
     assert "holds no federation" in cli("audit", "--dir", tmp_path / "nowhere", status=2).stderr
+
+
+def test_an_altered_block_comes_before_any_number_of_absent_ones(open_copy):
+    _, files = blob_of_round_3(open_copy, "update")
+    flip_a_bit(files["shard"])
+    for update in Federation.open(open_copy).round(1).updates:
+        DiskStore(open_copy / "blocks").path(Cid.parse(update.manifest)).unlink()
+    first, *others = Federation.open(open_copy).audit(scores=False).findings
+    assert (first.kind, "peer-2 (0x" in first.message) == ("discrepancy", True)
+    assert [(one.kind, "is absent" in one.message) for one in others] == [("unchecked", True)] * 8
+
+
+def test_the_report_is_a_card_of_a_file_that_always_has_the_same_bytes(default_run, tmp_path):
+    federation, paths = Federation.open(default_run), [tmp_path / name for name in "abc"]
+    for path in paths:
+        federation.export(path, round=7)
+    (digest,) = {hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    report = federation.audit(paths[0], scores=False, report=tmp_path / "card.html")
+    assert [one.rounds for one in report.card.contributors] == [7] * 8
+    page = (tmp_path / "card.html").read_text()
+    for expected in (digest, "peer-7", "Updates are secret", "model on", "Verified in part"):
+        assert expected in page
+    assert str(tmp_path) not in page
 
 
 def test_a_model_file_is_traced_to_its_round_or_refused(default_run, tmp_path):

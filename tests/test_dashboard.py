@@ -10,9 +10,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from crowd import crowded_ledger, serving_ledger
 from fedledger import Federation, Key
+from node.audit.card import card_of
 from node.audit.page import write_page
 from node.audit.report import Report
+from node.storage.charter import Charter
+from node.storage.home import Home
 from node.views import provenance_of
+from p2p.cid import Cid
 from support import (
     FEDLEDGER,
     TINY_TASK,
@@ -130,6 +134,7 @@ def test_by_keyboard_alone_on_a_narrow_dark_screen(browser, served, default_run)
         reach("audit")
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text("10 models are, bit for bit")
+        expect(page.locator("main")).to_contain_text("but the scores were not checked")
         expect(page.locator("#audit")).to_be_focused()
         page.locator("#theme").press("Enter")
         assert background() == "rgb(245, 246, 248)"
@@ -197,10 +202,14 @@ def test_a_thousand_members_some_with_hostile_names(browser, tmp_path):
         assert page.evaluate("window.hacked") is None
 
 
-def test_the_audits_report_stands_alone_and_keeps_names_as_text(browser, tmp_path):
+def test_the_audits_report_stands_alone_and_keeps_names_as_text(browser, tmp_path, default_run):
     ledger = crowded_ledger(HOSTILE_NAMES * 3, rounds=1)
     report = Report(chain_id=1, contract=ledger.address, head_block=1, head_hash="0x1")
     report.model = provenance_of(ledger, ledger.model)
+    charter = Charter.decode(
+        Home(default_run).blocks.get(Cid.parse(Federation.open(default_run).status().charter))
+    )
+    report.card = card_of(ledger, charter, ledger.model, 18, None)
     report.add("discrepancy", HOSTILE_NAMES[0], 1)
     write_page(report, tmp_path / "report.html")
     with visiting(browser, (tmp_path / "report.html").as_uri(), 400) as (page, _):

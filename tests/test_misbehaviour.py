@@ -39,8 +39,8 @@ def test_bad_validators_change_no_model_earn_no_fee_and_are_named(tmp_path):
         assert [one["loss"] for one in report["rounds"]] == pytest.approx(
             [one["loss"] for one in honest], rel=0.02
         )
-        found = json.loads(cli("audit", "--dir", tmp_path / name, "--json", status=1).stdout)
-        text = " ".join(finding["message"] for finding in found["findings"])
+        found = json.loads(cli("audit", "--dir", tmp_path / name, "--json").stdout)
+        text = " ".join(found["incidents"])
         named = [peer["address"] in text for peer in report["peers"]]
         assert (any(named[:4]), any(named[4:]), found["checked"]["aggregates"]) == (False, True, 3)
         fees = [int(peer["fees"]) for peer in report["peers"]]

@@ -207,11 +207,15 @@ def audit_report(report: Report) -> None:
         console.print(f"It goes back to round {earlier.round} of {earlier.federation}")
     console.print("Not proved:\n" + "\n".join(f"  {claim}" for claim in report.not_proved))
     for incident in report.incidents:
-        console.print(f"INCIDENT {incident}")
+        console.print(f"INCIDENT {_plain(incident)}")
     for finding in report.findings:
         console.print(f"{finding.kind.upper()} {_plain(str(finding))}")
     colours = {"verified": "green", "discrepancy": "red", "unchecked": "yellow"}
     console.print(Text(report.verdict, colours[report.result]))
+    if report.incidents:
+        console.print(
+            f"Misbehaviour is a separate matter: see the incidents ({len(report.incidents)})."
+        )
 
 
 def contributions(rows: Sequence[Contribution], measures: Sequence[str]) -> None:

@@ -1,17 +1,20 @@
 """A whole audit, from a chain's node or from an archive."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from hashlib import file_digest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from node.audit.arithmetic import check_balances, check_rounds, check_selections
 from node.audit.blobs import BlobAudit
+from node.audit.card import card_of
 from node.audit.options import AuditOptions
 from node.audit.predecessors import follow_predecessors
-from node.audit.report import Report
+from node.audit.report import AuditedFile, Report
 from node.audit.sums import note_incidents
 from node.chain.indexer import Indexer
 from node.chain.ledger import Ledger
+from node.chain.records import ModelRecord
 from node.config.choices import is_own
 from node.export.model_file import model_digest
 from node.learning.tasks.loader import Task, built_in_task
@@ -47,7 +50,6 @@ async def check_record(
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
     report.amendments = [one for one in proposals(ledger) if one.status == "enacted"]
-    report.findings.sort(key=lambda finding: finding.round is None)
     try:
         blobs = BlobStore(store.get(ledger.charter), options.key, store)
     except (BlockMissingError, BlockAlteredError) as error:
@@ -57,8 +59,8 @@ async def check_record(
     first_rounds = ledger.created.fields["rules"]["rounds"]
     if contract_rules(settings, decimals) != ledger.rules | {"rounds": first_rounds}:
         report.add("discrepancy", "the contract's rules are not the charter's")
-    if options.model is not None:
-        _identify(options.model, blobs.charter, ledger, report)
+    record = _identify(options.model, blobs.charter, ledger, report) if options.model else None
+    report.card = card_of(ledger, blobs.charter, record or ledger.model, decimals, options.key)
     own = ["aggregator"] * (is_own(settings.aggregator) and options.key is not None)
     own += ["selector"] * is_own(settings.selector)
     task = None
@@ -75,6 +77,7 @@ async def check_record(
     if ledger.is_secure:
         note_incidents(ledger, report)
     if options.key is None:
+        report.skipped.insert(0, "the aggregates")
         report.not_proved.append("that each model is its round's aggregate: that needs the key")
     return blobs.charter
 
@@ -97,7 +100,10 @@ def _score_audit(
     return None
 
 
-def _identify(path: Path, charter: Charter, ledger: Ledger, report: Report) -> None:
+def _identify(path: Path, charter: Charter, ledger: Ledger, report: Report) -> ModelRecord | None:
+    record = None
+    with suppress(OSError), path.open("rb") as file:  # Reading it below says what is wrong.
+        report.file = AuditedFile(name=path.name, sha256=file_digest(file, "sha256").hexdigest())
     try:
         digest = model_digest(path, charter)
         record = next((record for record in ledger.models if record.digest == digest), None)
@@ -107,4 +113,5 @@ def _identify(path: Path, charter: Charter, ledger: Ledger, report: Report) -> N
             )
         report.model = provenance_of(ledger, record)
     except MalformedError as error:
-        report.add("discrepancy", f"{path} is not a model of this federation: {error}")
+        report.add("discrepancy", f"{path.name} is not a model of this federation: {error}")
+    return record

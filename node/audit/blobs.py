@@ -75,7 +75,7 @@ class BlobAudit:
         """Only those behind a model need be there, and well formed."""
         blobs, updates, needed = self._blobs, {}, set(round_.valid if round_.model else ())
         for author, root in sorted(round_.manifests.items()):
-            name = f"the update of {self._ledger.members[author].address}"
+            name = f"the update of {self._ledger.named(author)}"
             reading = self._reading(round_.number, root, name, author in needed)
             # The next attempt has the same updates, and reports on them.
             with reading if not round_.superseded else suppress(*_UNREADABLE):
@@ -106,15 +106,12 @@ class BlobAudit:
         honest = self._blobs.seal_model(round_, state, keep=False)
         attested = round_.attestations
         for wrong in sorted({*attested.values()} - {(honest.cid, honest.digest)}):
-            validators = self._ledger.addresses(
-                sorted(by for by in attested if attested[by] == wrong)
-            )
-            stood = round_.model and (round_.model.cid, round_.model.digest) == wrong
-            message = (
-                f"the model attested by {', '.join(validators)} is not the aggregate, which is "
-                f"{honest.cid}; it {'became' if stood else 'did not become'} the round's model"
-            )
-            self._report.add("discrepancy", message, round_.number, wrong[0])
+            names = [self._ledger.named(by) for by in sorted(attested) if attested[by] == wrong]
+            deed = f"{', '.join(names)} attested a model that is not the aggregate"
+            self._report.incidents.append(f"round {round_.number}: {deed}")
+            if round_.model and (round_.model.cid, round_.model.digest) == wrong:
+                message = f"{deed}, which is {honest.cid}, and it became the round's model"
+                self._report.add("discrepancy", message, round_.number, wrong[0])
         if honest != round_.model:
             return None
         self._report.checked["aggregates"] += 1

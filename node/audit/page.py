@@ -1,6 +1,5 @@
 """An audit's report as one HTML file, with no script and nothing to fetch."""
 
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,5 +22,6 @@ def write_page(report: Report, path: Path) -> None:
     template = jinja2.Template(
         Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
     )
-    page = template.render(report=report, version=version("fedledger"), now=datetime.now(UTC))
+    names = {one.address: one.name for one in (report.card.contributors if report.card else ())}
+    page = template.render(report=report, names=names, version=version("fedledger"))
     write_atomic(path, page.encode())

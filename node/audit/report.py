@@ -1,18 +1,20 @@
 """What an audit found."""
 
+from bisect import insort
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from node.audit.card import Card
 from node.views import ProposalView, Provenance
 from p2p.errors import BlockMissingError
 
 Kind = Literal["discrepancy", "unchecked"]
 
 CONFIRM_HEAD = "that this is the chain everyone else sees: confirm the head hash with another node"
-_VERDICTS = {
-    "verified": "Verified.",
+_FAILURES = {
     "discrepancy": "Not verified: the record does not hold up.",
     "unchecked": "Not verified: some evidence is missing.",
 }
@@ -41,22 +43,35 @@ class Finding(BaseModel):
         return ": ".join(filter(None, (", ".join(place), self.message)))
 
 
+class AuditedFile(BaseModel):
+    name: str
+    sha256: str
+
+
 class Report(BaseModel):
+    """`result` says whether the models and the pay are right, and `incidents` who misbehaved."""
+
     chain_id: int
     contract: str
     head_block: int
     head_hash: str
+    audited_at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     checked: Counter[str] = Field(default_factory=Counter)
     """How many of each kind of evidence were found right."""
     head_confirmed_by: str | None = None
     misreported: list[str] = []
     """The validators whose shared-set scores were wrong."""
     incidents: list[str] = []
-    """Who spoiled a secure sum, and what that may have exposed. They do not change the result."""
+    """Misbehaviour that the protocol overcame, and what it may have exposed."""
+    skipped: list[str] = []
+    """What an audit with the key and the task would also check."""
     patterns_removed_in: list[int] = []
     """The secure rounds in which the `foreign` screen took something out of the sum."""
     findings: list[Finding] = []
+    """Discrepancies come first."""
+    file: AuditedFile | None = None
     model: Provenance | None = None
+    card: Card | None = None
     amendments: list[ProposalView] = []
     """Those that were enacted."""
     predecessors: list[Provenance] = []
@@ -79,17 +94,28 @@ class Report(BaseModel):
     def proved(self) -> list[str]:
         return [claim.format(self.checked[k]) for k, claim in _CLAIMS.items() if self.checked[k]]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> str:
-        return _VERDICTS[self.result]
+        if self.result in _FAILURES:
+            return _FAILURES[self.result]
+        if self.skipped:
+            skipped = " and ".join(self.skipped)
+            return f"Verified in part: nothing is wrong, but {skipped} were not checked."
+        return "Verified. The models and the pay are right."
 
-    def scores_not_proved(self, reason: str) -> None:
+    def scores_not_proved(self, reason: str, could_be: bool = True) -> None:
+        self.skipped += ["the scores"] * (could_be and "the scores" not in self.skipped)
         self.not_proved.insert(0, f"that shared-set scores were honest: {reason}")
 
     def add(self, kind: Kind, message: str, round_: int | None = None, blob: object = None) -> None:
         name = None if blob is None else str(blob)
-        self.findings.append(Finding(kind=kind, round=round_, blob=name, message=message))
+        finding = Finding(kind=kind, round=round_, blob=name, message=message)
+        insort(self.findings, finding, key=lambda one: (one.kind, one.round is None))
 
     def add_unreadable(self, what: str, error: Exception, round_: int, blob: object) -> None:
-        kind: Kind = "unchecked" if isinstance(error, BlockMissingError) else "discrepancy"
-        self.add(kind, f"{what}: {error}", round_, blob)
+        if type(error) is BlockMissingError:  # Its message names a folder of this machine.
+            self.add("unchecked", f"{what} is absent, in whole or in part", round_, blob)
+        else:
+            kind: Kind = "unchecked" if isinstance(error, BlockMissingError) else "discrepancy"
+            self.add(kind, f"{what}: {error}", round_, blob)

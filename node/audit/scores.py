@@ -1,5 +1,6 @@
 """Recomputes what each validator should have said of the shared set."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -34,7 +35,7 @@ class ScoreAudit:
         if ledger.version < VERSION:
             self._scoring = Scoring(settlement.to_points, refuses_zero=False, least_screened=4)
         self._right = self._skipped = 0
-        self._wrong: list[tuple[Round, str, str]] = []
+        self._wrong: list[tuple[Round, int, str]] = []
 
     @classmethod
     def prepare(
@@ -43,13 +44,13 @@ class ScoreAudit:
         network, named = charter.rebuild(folder), bool(options.task or options.data)
         try:
             shared = load_shared(network.task, options.data)
-        except DataError as error:
+        except DataError:
             if named:
                 raise
-            report.scores_not_proved(str(error))
+            report.scores_not_proved("the shared set cannot be read; give its path as --data")
             return None
         if shared is None:
-            report.scores_not_proved("the task has no shared set")
+            report.scores_not_proved("the task has no shared set", could_be=False)
             return None
         local_data = LocalData(shared, shared.take(np.arange(0)), shared)
         return cls(ledger, Learner(network, charter.settings, local_data), report, named)
@@ -82,7 +83,7 @@ class ScoreAudit:
                     self._scoring,
                 )
             if fault := _fault(list(marks.values()), expected[got]):
-                self._wrong.append((round_, self._ledger.members[validator].address, fault))
+                self._wrong.append((round_, validator, fault))
             elif marks:
                 self._right += 1
 
@@ -96,9 +97,8 @@ class ScoreAudit:
         try:
             state = await follow(partial(inspect, self._learner, base, round_.number))
         except SumFailedError:
-            attesters = self._ledger.addresses(sorted(round_.attestations))
             fault = "it approved other probes than the shared set gives"
-            self._wrong += [(round_, address, fault) for address in attesters]
+            self._wrong += [(round_, one, fault) for one in sorted(round_.attestations)]
             return await follow(None)
         self._right += state is not None
         return state
@@ -115,10 +115,13 @@ class ScoreAudit:
         report.checked["gradients" if self._ledger.is_secure else "score sheets"] = self._right
         if self._skipped:
             report.scores_not_proved(f"{self._skipped} sheets score updates that are not at hand")
-        for round_, address, fault in self._wrong:
-            attempt = "; the round was appealed" if round_.appellant is not None else ""
-            report.add("discrepancy", f"{address} misreported: {fault}{attempt}", round_.number)
-        report.misreported = sorted({address for _, address, _ in self._wrong})
+        liars = Counter(round_.attempt for round_, _, _ in self._wrong)
+        for round_, member, fault in self._wrong:
+            deed = f"{self._ledger.named(member)} misreported: {fault}"
+            report.incidents.append(f"round {round_.number}: {deed}")
+            if round_.model and 2 * liars[round_.attempt] >= len(round_.sheets):
+                report.add("discrepancy", f"{deed}, and it was not outvoted", round_.number)
+        report.misreported = sorted({*self._ledger.addresses(one for _, one, _ in self._wrong)})
 
 
 def _fault(given: Sequence[Mark], expected: Sequence[Mark]) -> str | None:

@@ -48,7 +48,7 @@ async def check_sum(
     except SumFailedError as failure:
         if failure.cause is Cause.FALSE_PROBE and inspect:
             raise
-        who = "" if failure.holder is None else f"{ledger.members[failure.holder].address} "
+        who = "" if failure.holder is None else f"{ledger.named(failure.holder)} "
         report.add("discrepancy", f"it settled although {who}{failure}", round_.number)
         return None
     found = {a: Score(*f[:2]) if isinstance(f, Median) else f for a, f in round_.findings.items()}
@@ -79,7 +79,7 @@ def note_incidents(ledger: Ledger, report: Report) -> None:
             deeds += [
                 (a, _OFFENCES[f]) for a, f in found if isinstance(f, Refusal) and f in _OFFENCES
             ]
-        lines += (f"round {round_.number}: {ledger.members[m].address} {did}" for m, did in deeds)
+        lines += (f"round {round_.number}: {ledger.named(m)} {did}" for m, did in deeds)
         if round_.model and round_.voids > 1:
             lines.append(
                 f"round {round_.number} was trained more than once. If a sum was revealed before, "
@@ -91,7 +91,7 @@ def note_incidents(ledger: Ledger, report: Report) -> None:
             f"in {count} of {len(ledger.settled)} rounds the sum answered to inputs that the "
             "shared set does not show, as a backdoor does; that part was left out of the model"
         )
-    report.incidents = list(dict.fromkeys(lines))
+    report.incidents += list(dict.fromkeys(lines))
 
 
 def _lapse(cause: int | None) -> str:

@@ -124,6 +124,9 @@ class Ledger:
         then = round_.amendable.weights if round_ else ()
         return [then[one] if then else self.members[one].weight for one in members]
 
+    def named(self, member: int) -> str:
+        return f"{self.members[member].name} ({self.members[member].address})"
+
     def address_in(self, round_: Round, member: int) -> str:
         """Which its key had in that round."""
         then = round_.amendable.addresses

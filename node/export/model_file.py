@@ -1,5 +1,6 @@
 """Models as `.safetensors` files: the whole state dict, frozen and tied tensors included."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,12 @@ def model_bytes(charter: Charter, tensors: Tensors, metadata: dict[str, str]) ->
         for spec in charter.model.tensors
         for name in (spec.name, *spec.aliases)
     }
-    return safetensors.numpy.save(state, metadata | {"format": "pt"})
+    data = safetensors.numpy.save(state, metadata | {"format": "pt"})
+    # The library writes the metadata in a random order, and one model must be one file.
+    length = int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8 : 8 + length]), sort_keys=True, separators=(",", ":"))
+    padded = header.ljust(len(header) + -len(header) % 8).encode()
+    return b"".join([len(padded).to_bytes(8, "little"), padded, memoryview(data)[8 + length :]])
 
 
 def model_digest(path: Path, charter: Charter) -> bytes:

@@ -43,6 +43,8 @@ class FederationView(BaseModel):
     """Who can read a member's update, in words."""
     odds: list[Odds]
     members: int
+    amendments: int
+    """How many were enacted."""
     budget: Amount
     funded: Amount
     round_reward: Amount
@@ -71,6 +73,7 @@ def federation(ledger: Ledger) -> FederationView:
         secrecy=secrecy(ledger),
         odds=_odds(ledger),
         members=len(ledger.members),
+        amendments=sum(bool(one.is_applied) for one in ledger.proposals),
         budget=ledger.budget,
         funded=ledger.funded,
         round_reward=ledger.rules["roundReward"],
@@ -80,10 +83,7 @@ def federation(ledger: Ledger) -> FederationView:
 
 def secrecy(ledger: Ledger) -> str:
     if not ledger.is_secure:
-        return (
-            "Updates are open: every member and invited auditor can read each of them. "
-            "docs/secure-aggregation.md lists the settings that make them so."
-        )
+        return "Updates are open: every member and invited auditor can read each of them."
     pair = " If only two members take part, each can work out the other's from the sum."
     return (
         "Updates are secret: members see only their sum, unless all who hold shares collude."

@@ -29,13 +29,14 @@ export async function getPage(path, query) {
   return { items: await response.json(), total: Number(response.headers.get("X-Total-Count")) };
 }
 
-/** What every page needs. Names never change, so they are fetched only when members are added. */
+/** What every page needs. Names are fetched only when members are added or the federation is amended. */
 export const known = { federation: null, decimals: null, names: new Map() };
 
 export async function learn() {
+  const before = known.federation;
   known.federation = await get("federation");
   known.decimals ??= (await get("token")).decimals;
-  if (known.names.size !== known.federation.members) {
+  if (known.names.size !== known.federation.members || before?.amendments !== known.federation.amendments) {
     known.names = new Map((await get("peers")).map((peer) => [peer.address, peer.name]));
   }
 }

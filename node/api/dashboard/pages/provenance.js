@@ -3,11 +3,6 @@ import { Pager, card, code, columns, facts, h, link, memberLink, memberList, not
 import { amount, percent, short } from "../format.js";
 
 const MOST_FINDINGS = 50;
-const VERDICTS = {
-  verified: ["good", "Verified."],
-  discrepancy: ["bad", "Not verified: the record does not hold up."],
-  unchecked: ["bad", "Not verified: some evidence is missing."],
-};
 const state = { report: null, isAuditing: false, problem: null };
 
 export default async function provenance(query, id) {
@@ -51,7 +46,7 @@ async function download({ model, round }) {
 }
 
 async function audit() {
-  state.isAuditing = true;
+  Object.assign(state, { report: null, isAuditing: true });
   refresh();
   state.report = await get("audit").finally(() => (state.isAuditing = false));
 }
@@ -59,14 +54,17 @@ async function audit() {
 function auditResult() {
   const { report, isAuditing } = state;
   if (isAuditing) return note("Recomputing every round…");
-  if (!report) return null;
+  const { address, chain_id } = known.federation;
+  if (report?.contract !== address || report.chain_id !== chain_id) return null;
   const list = (title, items) => items.length > 0 && [h("p", {}, h("strong", {}, title)), h("ul", {}, items.map((item) => h("li", {}, item)))];
   const findings = report.findings.slice(0, MOST_FINDINGS)
-    .map((one) => [one.round !== null && `Round ${one.round}: `, one.blob && [code(short(one.blob)), ": "], one.message]);
-  const [style, text] = VERDICTS[report.result];
+    .map((one) => [one.round !== null && `Round ${one.round}: `, one.blob && [code(one.blob), ": "], one.message]);
+  const style = report.result !== "verified" ? "bad" : report.skipped.length ? "" : "good";
   return [
-    h("p", {}, h("strong", { class: style }, text), ` Up to block ${report.head_block}, `, code(report.head_hash)),
+    h("p", {}, h("strong", { class: style }, report.verdict)),
+    note(`As of ${new Date(report.audited_at).toLocaleString()}, for all rounds up to block ${report.head_block}, `, code(report.head_hash)),
     list(`Findings (${report.findings.length})`, findings),
+    list(`Incidents (${report.incidents.length})`, report.incidents.slice(0, MOST_FINDINGS)),
     list("Proved", report.proved),
     list("Not proved", report.not_proved),
   ];
