@@ -89,7 +89,8 @@ def note_incidents(ledger: Ledger, report: Report) -> None:
     if 2 * (count := len(report.patterns_removed_in)) > max(len(ledger.settled), 5):
         lines.append(
             f"in {count} of {len(ledger.settled)} rounds the sum answered to inputs that the "
-            "shared set does not show, as a backdoor does; that part was left out of the model"
+            "shared set hardly shows, and that part was left out. A backdoor does this, and so can "
+            "honest data with few classes"
         )
     report.incidents += list(dict.fromkeys(lines))
 
