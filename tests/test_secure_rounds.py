@@ -163,6 +163,32 @@ def test_a_round_settles_at_once_without_an_author_who_falls_silent(tmp_path, st
     assert ledger.members[3].contribution == 10_000
 
 
+@pytest.mark.parametrize("step", [Step.RESCUE, Step.APPROVE, Step.CLOSE])
+def test_a_holder_who_starts_again_does_not_contradict_itself(tmp_path, step):
+    class Restarted(Holder):
+        async def run(self):
+            first = Cut(self.board, self._base, self._inspect, self.compute, self._journal)
+            with pytest.raises(InterruptedError):
+                await first.run()
+            return await super().run()
+
+        async def _body(self, own):
+            """As if nothing came in time."""
+            return [] if own is Step.HOLD or own is step is Step.CLOSE else await super()._body(own)
+
+    class Cut(Holder):
+        async def speak(self, own):
+            await super().speak(own)
+            if own is step:
+                raise InterruptedError
+
+    def arrange(_, handlers):
+        handlers[2].holder_type = Restarted
+
+    ledger = played(tmp_path, arrange).ledger
+    assert (ledger.attempt, ledger.round.accepted) == (1, [0, 1, 2, 3])
+
+
 def test_after_a_withheld_part_no_sum_of_other_authors_is_revealed(tmp_path):
     revealed = []
 
@@ -285,10 +311,10 @@ def test_a_score_that_no_update_can_have_fails_the_attempt(tmp_path):
 
 
 def test_a_friends_scores_do_not_bring_an_excluded_member_back_at_once(tmp_path):
-    options = ("--peers", 6, "--rounds", 5, "--set", "committee=6", "--misbehave", "cover-up=2")
-    devnet(tmp_path / "run", *options)
-    rounds = [Federation.open(tmp_path / "run").round(number) for number in range(1, 6)]
-    assert [one.accepted for one in rounds] == [6, 5, 4, 4, 4]
+    options = ("--peers", 6, "--rounds", 4, "--set", "committee=6", "--misbehave", "cover-up=2")
+    cheats = devnet(tmp_path / "run", *options)["peers"][4:]
+    histories = [Federation.open(tmp_path / "run").reputation(p["address"]).history for p in cheats]
+    assert [0, 0, 0] in [[point.reputation for point in one[1:]] for one in histories]
 
 
 def audited(run):

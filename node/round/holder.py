@@ -23,6 +23,9 @@ from p2p.errors import BlockMissingError, MalformedError
 
 log = logging.getLogger(__name__)
 
+_UNREPEATABLE = (Step.HOLD, Step.RESCUE, Step.PROBE, Step.CLOSE)
+"""What a holder says there depends on which messages came in time, or on a GPU's rounding."""
+
 
 class Holder(Tally):
     def __init__(
@@ -37,7 +40,19 @@ class Holder(Tally):
     async def speak(self, step: Step) -> None:
         speakers = list(self.terms.holders)[: 1 if step is Step.PROBE else None]
         if self.me in speakers:
-            self.board.say(step, self.after, await self._body(step))
+            body = self._kept_body(step) if step in _UNREPEATABLE else self._body(step)
+            self.board.say(step, self.after, await body)
+
+    async def _kept_body(self, step: Step) -> object:
+        """A restarted node must say what it has said before, or it would sign two statements."""
+        place = (step.name.lower(), self.board.purpose(self.after).hex())
+        if (saved := self._journal.load(*place)) is None:
+            self._journal.save(*place, saved := msgspec.msgpack.encode(await self._body(step)))
+        elif step in (Step.HOLD, Step.RESCUE):
+            await asyncio.gather(
+                *map(self._hold, msgspec.msgpack.decode(saved, type=list[Statement]))
+            )
+        return msgspec.Raw(saved)
 
     async def _body(self, step: Step) -> object:
         terms = self.terms
