@@ -41,7 +41,7 @@ class BlobReader:
         await self._fetch(self.root, cids, take)
         return data
 
-    async def stream(self, part: str) -> Stream:
+    async def stream(self, part: str, readers: int = 1) -> Stream:
         """Every shard is opened once here, so that none turns out to be malformed later."""
         manifest = await self.manifest()
         cids, sizes = manifest.parts[part], list[int]()
@@ -53,7 +53,7 @@ class BlobReader:
             return manifest.unseal(self._key, part, index, self._store.get(cids[index]))
 
         await self._fetch(self.root, cids, take)
-        return Stream(sum(sizes), plain_shard)
+        return Stream(sum(sizes), plain_shard, readers)
 
     async def _stored(self, root: Cid, cids: Sequence[Cid], take: Take) -> None:
         def read() -> None:

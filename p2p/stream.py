@@ -7,8 +7,9 @@ from p2p.manifest import SHARD_BYTES
 
 
 class Stream:
-    def __init__(self, size: int, plain_shard: Callable[[int], bytes]) -> None:
-        self._size, self._shard = size, lru_cache(1)(plain_shard)
+    def __init__(self, size: int, plain_shard: Callable[[int], bytes], readers: int = 1) -> None:
+        """`readers` says at how many places it is read side by side."""
+        self._size, self._shard = size, lru_cache(readers)(plain_shard)
 
     def __len__(self) -> int:
         return self._size

@@ -87,7 +87,9 @@ class BlobStore:
     ) -> Data:
         reader = self.reader_type(self.store, key, root, fetch)
         (await reader.manifest()).expect(header, {"data": size})
-        data = await (reader.stream if size > HELD_BYTES // 16 else reader.read)("data")
+        # Two probes of one blob are read side by side.
+        is_long = size > HELD_BYTES // 16
+        data = await (reader.stream("data", readers=2) if is_long else reader.read("data"))
         if len(data) != size:
             raise MalformedError(f"the blob has {len(data)} bytes, and not {size}")
         return data
