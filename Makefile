@@ -58,7 +58,7 @@ attacks: .venv/installed tools
 
 fairness: .venv/installed-benchmarks tools
 	$(BIN)/python benchmarks/fairness.py
-	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python benchmarks/tables.py --site 0 --site 3
 
 secure: .venv/installed-benchmarks tools
 	$(BIN)/python benchmarks/secrecy.py

@@ -13,6 +13,8 @@ abstract contract FederationState is IFederation {
 
     address internal immutable OWNER;
 
+    // Each of the two contracts writes or uses only some of these.
+    // slither-disable-start uninitialized-state,unused-state,constable-states
     Rules internal _rules;
     Clock internal _clock;
     uint96 public budget;
@@ -49,6 +51,7 @@ abstract contract FederationState is IFederation {
     mapping(uint16 member => bytes32) internal _commitments;
     mapping(uint16 member => bytes32) internal _attestations;
     mapping(bytes32 proposal => uint256[4]) internal _revertVotes;
+    // slither-disable-end uninitialized-state,unused-state,constable-states
 
     modifier onlyOwner() {
         _requireOwner();
