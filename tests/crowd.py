@@ -70,16 +70,14 @@ def crowded_ledger(names, rounds):
 def serving_ledger(ledger, folder):
     """The real server, with a stand-in for the chain."""
 
-    async def decimals(_):
+    async def decimals():
         return 18
 
     async def receipt(*_):
         return {"gasUsed": 21_000}
 
     client = SimpleNamespace(eth=SimpleNamespace(get_transaction_receipt=receipt))
-    chain = SimpleNamespace(
-        ledger=ledger, block=1, client=client, token=SimpleNamespace(read=decimals)
-    )
+    chain = SimpleNamespace(ledger=ledger, block=1, client=client, decimals=decimals)
     chain.block_hash = "0x1"
     chain.until = lambda _: asyncio.sleep(3600)
     done = threading.Event()

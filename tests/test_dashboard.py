@@ -168,8 +168,9 @@ def build_optimizer(parameters):
 
 
 def test_proposals_are_listed_with_their_votes(browser, run_copy):
-    key = Key.load(run_copy / "keys/peer-1.json")
-    Federation.open(run_copy).propose(key, "weight", "peer-2", 7)
+    federation, keys = Federation.open(run_copy), run_copy / "keys"
+    federation.propose(Key.load(keys / "owner.json"), "weight", "peer-2", 7)
+    federation.vote(Key.load(keys / "peer-1.json"), 0)
     with serving(run_copy) as server, visiting(browser, server.url) as (page, show):
         show("proposals")
         cells = page.get_by_role("row").nth(1).locator("td, th")
