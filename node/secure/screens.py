@@ -86,10 +86,9 @@ def refusals(numbers: Array, lengths: Array, wanted: Collection[str]) -> list[Re
     `lengths` are those that the authors declared."""
     # An author who understated its length would otherwise pass with noise.
     squares = np.maximum(lengths * lengths, _mean_square(numbers[:, GRADIENTS:]) / 2)
-    numbers = numbers / np.sqrt(squares)[:, None]
-    alignments = _mean_square(numbers[:, :GRADIENTS])
+    alignments = _mean_square(numbers[:, :GRADIENTS]) / squares
     level = min(NOISE_LEVEL, np.sort(alignments)[3 * len(numbers) // 4] / BELOW_OTHERS)
-    stale, twins = alignments < level, _twins(numbers)
+    stale, twins = alignments < level, _twins(numbers / lengths[:, None])
     tests = {Refusal.STALE: stale, Refusal.TWIN: twins}
     chosen = {refusal: found for refusal, found in tests.items() if refusal.name.lower() in wanted}
     return [next((r for r, found in chosen.items() if found[n]), None) for n in range(len(numbers))]
