@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -18,11 +19,13 @@ from node.learning.training.learner import Learner
 from node.learning.valuation.validation import score
 from node.round.board import DUE
 from node.round.dealer import Dealer
+from node.round.fetcher import Fetcher
 from node.round.holder import Holder
 from node.secure.messages import Cause, Step
 from node.secure.sections import Section
 from node.secure.sharing import RING, Share, agreed_seed
 from node.system.concurrency import race
+from p2p.errors import MalformedError
 from scripted import make_peers, run_until, scripted, skip
 from support import cli, devnet
 
@@ -68,6 +71,23 @@ def played(folder, arrange=None, until=lambda ledger: ledger.settled, members=4)
             return script
 
     return asyncio.run(scenario())
+
+
+def test_a_last_model_with_buffers_may_not_move_by_momentum(tmp_path):
+    async def scenario():
+        async with scripted(tmp_path, [1, 1, 1], TASK, rounds=1, momentum=0.9) as script:
+            peers = make_peers(script, [Learner] * 3)
+            await run_until(script, peers, lambda: script.ledger.settled)
+            first, last = script.ledger.models
+            before, honest = [await script.blobs.read_model(one) for one in (first, last)]
+            fetcher = Fetcher(script.indexer, script.blobs, None)
+            await fetcher._check(last, honest)
+            bias = before.tensors["3.bias"] + np.float32([1.5 * before.ceiling, 0])
+            far = replace(before, tensors={**before.tensors, "3.bias": bias})
+            with pytest.raises(MalformedError, match="the model moved by"):
+                await fetcher._check(last, far)
+
+    asyncio.run(scenario())
 
 
 def test_all_holders_but_one_learn_nothing_and_scores_are_the_open_ones(tmp_path):

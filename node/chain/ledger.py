@@ -374,8 +374,9 @@ class Ledger:
         round_ = self.round
         attesters = tuple(sorted(by for by, own in round_.attestations.items() if own == attested))
         cid, digest = attested
+        then = round_.amendable
         self.model = round_.model = ModelRecord(
-            cid, digest, round_.number, round_.base, attesters, round_.amendable.rotations
+            cid, digest, round_.number, round_.base, attesters, then.rotations, then.rounds
         )
         self.models.append(self.model)
         self.settled.append(round_)

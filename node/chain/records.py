@@ -150,6 +150,8 @@ class ModelRecord:
     attesters: tuple[int, ...] = field(default=(), compare=False)
     rotations: tuple[bytes, ...] = field(default=(), compare=False)
     """Those that lead to the key that it is under."""
+    rounds: int = field(default=0, compare=False)
+    """How many the federation was to run when this model was made."""
 
     def lineage(self) -> list[ModelRecord]:
         """From the first model to this one."""

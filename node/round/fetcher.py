@@ -148,7 +148,7 @@ class Fetcher:
             with suppress(BlockMissingError, BlockAlteredError):
                 before = await blobs.read_model(record.base)
         if before is not None:
-            beta = blobs.charter.settings.momentum
+            beta = blobs.charter.rule(record.round, rounds=record.rounds).beta
             await blobs.run(check_step, blobs.schema, before, model, beta)
         elif record.round:
             first = await blobs.read_model(self._indexer.ledger.models[0])
