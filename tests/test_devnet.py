@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedledger
-from support import ROOT, TINY_TASK, anvil, cli, devnet, fashion_folder, write_task
+from support import OPEN, ROOT, TINY_TASK, anvil, cli, devnet, fashion_folder, write_task
 
 
 def models(report):
@@ -103,6 +103,13 @@ def test_anvil_and_kubo_give_the_same_models_as_the_built_in_chain_and_store(tmp
     assert not any((tmp_path / "outside" / "blocks").iterdir())
 
 
+def test_open_rounds_have_the_same_cids_on_anvil_and_kubo(tmp_path, kubo):
+    options = ["--rounds", 2, "--peers", 5, "--misbehave", "crash=1", *OPEN]
+    with anvil() as url:
+        outside = devnet(tmp_path / "outside", *options, "--rpc", url, "--ipfs", kubo.url)
+    assert models(outside) == models(devnet(tmp_path / "inside", *options))
+
+
 def test_a_batchnorm_model_trains_and_its_export_loads_strictly(tmp_path):
     task = ROOT / "examples" / "cnn"
     report = devnet(tmp_path / "run", "--task", task, "--peers", 5, "--partition", "dirichlet:1")
@@ -179,16 +186,20 @@ def build_optimizer(parameters):
     )
 
 
-def test_lora_moves_only_the_adapters(tmp_path):
+@pytest.mark.parametrize("options", [(), OPEN], ids=["secure", "open"])
+def test_lora_moves_only_the_adapters(tmp_path, options):
     task, data = ROOT / "examples" / "lora", tmp_path / "reviews.jsonl"
     subprocess.run([sys.executable, task / "make_data.py", data], check=True)
-    report = devnet(tmp_path / "run", "--task", task, "--data", data, "--peers", 4)
+    report = devnet(tmp_path / "run", "--task", task, "--data", data, "--peers", 4, *options)
     model, code = exported(tmp_path / "run", task, tmp_path / "model.safetensors")
     batch = code["collate"](code["load_data"](data)[::5])
     assert report["rounds"][-1]["accuracy"] > 0.9
     assert (model(**batch).logits.argmax(1) == batch["labels"]).float().mean() > 0.9
     stored = sum(path.stat().st_size for path in (tmp_path / "run" / "blocks").glob("*/*"))
-    assert stored / len(report["rounds"]) < (tmp_path / "model.safetensors").stat().st_size / 10
+    whole = (tmp_path / "model.safetensors").stat().st_size
+    assert stored / len(report["rounds"]) < whole / 10
+    if options == OPEN:
+        assert stored < whole / 20
 
     from peft import PeftModel
     from transformers import AutoModelForSequenceClassification
