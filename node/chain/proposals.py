@@ -60,6 +60,9 @@ class Proposal:
     enacted_at: int = 0
     """The number of that event."""
 
+    def has_expired(self, now: float) -> bool:
+        return not self.has_passed and now > self.expires
+
     @property
     def rotation(self) -> bytes:
         """The digest of the secret with which it changes the federation's key, if it does."""

@@ -43,7 +43,7 @@ async def top_up(indexer: Indexer, owner: Sender) -> int:
         one.amendment.amount
         for one in ledger.proposals
         if one.amendment.change is Change.ROUNDS and one.is_applied is None
-        if one.has_passed or indexer.now() <= one.expires
+        if not one.has_expired(indexer.now())
     )
     rounds = ledger.rules["rounds"] + proposed - len(ledger.settled)
     await indexer.contract.simulate(owner, "fund", 0)
@@ -66,7 +66,7 @@ async def admit(
     if known is None and indexer.ledger.phase is not Phase.SETUP:
         admission = Amendment(Change.ADMIT, address, amount=weight, name=name)
         for one in indexer.ledger.proposals:
-            if one.amendment == admission and (one.has_passed or indexer.now() <= one.expires):
+            if one.amendment == admission and not one.has_expired(indexer.now()):
                 return one
         return await propose(indexer, owner, admission, b"")
     if known is None:

@@ -227,7 +227,7 @@ async def _await_admission(indexer: Indexer, key: Key) -> None:
         one
         for one in indexer.ledger.proposals
         if key.address in one.amendment[1:3] and one.is_applied is None
-        if one.has_passed or indexer.now() <= one.expires
+        if not one.has_expired(indexer.now())
     ]
     if pending:
         log.warning("waiting until the members have enacted proposal %d", pending[-1].number)
