@@ -4,12 +4,14 @@ UV := .tools/uv/bin/uv
 FORGE := node_modules/@foundry-rs/forge-*/bin/forge
 NPM_PACKAGES := contracts/node_modules/.package-lock.json
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PREACT := contracts/node_modules/preact
+VENDOR := node/api/dashboard/vendor
 FASHION := usr/share/datasets/fashion-mnist
 
 # Trust the system's certificates, as an organisation's proxy needs.
 export UV_SYSTEM_CERTS := true
 
-.PHONY: devnet test lint lint-python lint-solidity slither forge contracts constraints tools soak \
+.PHONY: devnet test lint lint-python lint-solidity slither forge contracts preact constraints tools soak \
 	benchmark attacks fairness secure methods
 
 devnet: .venv/installed
@@ -27,6 +29,7 @@ lint-python: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/python -m node.chain.compile --check
+	cmp $(PREACT)/dist/preact.mjs $(VENDOR)/preact.mjs
 
 lint-solidity: $(NPM_PACKAGES)
 	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
@@ -42,6 +45,10 @@ slither: $(NPM_PACKAGES) .tools/slither/bin/slither
 
 contracts: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/python -m node.chain.compile
+
+# The dashboard's one library is shipped as npm has it, so that users need no Node.js.
+preact: $(NPM_PACKAGES)
+	cp $(PREACT)/dist/preact.mjs $(PREACT)/LICENSE $(VENDOR)
 
 constraints: | $(UV)
 	$(UV) pip compile -q --upgrade --all-extras --no-annotate \
@@ -68,7 +75,7 @@ secure: .venv/installed-benchmarks tools
 methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods
 
-# Kubo, Fashion-MNIST and Chromium. A test that lacks one is skipped, or fails under CI.
+# Kubo, Fashion-MNIST, Chromium and nginx. A test that lacks one is skipped, or fails under CI.
 tools:
 	@mkdir -p .tools
 	@command -v ipfs >/dev/null || test -x .tools/kubo/bin/ipfs || test -z "$(CONDA)" \
@@ -76,8 +83,9 @@ tools:
 	@test -d /$(FASHION) || test -d .tools/$(FASHION) || ! command -v apt-get >/dev/null \
 		|| (cd .tools && { test $$(id -u) != 0 || apt-get update -qq; } \
 			&& apt-get download dataset-fashion-mnist && dpkg -x dataset-fashion-mnist*.deb .)
-	@command -v chromium >/dev/null || test $$(id -u) != 0 || ! command -v apt-get >/dev/null \
-		|| (apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium >/dev/null)
+	@{ command -v chromium && command -v nginx; } >/dev/null || test $$(id -u) != 0 \
+		|| ! command -v apt-get >/dev/null || (apt-get update -qq \
+			&& apt-get install -y -qq --no-install-recommends chromium nginx-light >/dev/null)
 
 # uv finds or downloads the Python that .python-version names, whatever python3 is. The latter is
 # started from / because pyenv's python3 would obey that file, and fail if it lacks the version.
@@ -100,7 +108,7 @@ $(UV):
 .tools/flower/bin/flwr: | $(UV)
 	$(UV) venv -q --clear .tools/flower
 	$(UV) pip install -q -p .tools/flower --compile-bytecode $$(grep ^torch== constraints.txt) \
-		'flwr[simulation]==1.42.0'
+		'flwr[simulation]==1.47.0'
 
 .tools/slither/bin/slither: | $(UV)
 	$(UV) venv -q --clear .tools/slither

@@ -167,7 +167,11 @@ class Federation:
         return self._read(lambda ledger: views.evaluations(ledger, key))
 
     def proposals(self) -> list[views.ProposalView]:
-        return self._read(views.proposals)
+        async def run() -> list[views.ProposalView]:
+            async with self.follow() as indexer:
+                return views.proposals(indexer.ledger, indexer.now())
+
+        return wait_for(run())
 
     def provenance(self, cid: str) -> views.Provenance:
         return self._read(lambda ledger: views.provenance(ledger, cid))
@@ -175,6 +179,14 @@ class Federation:
     def workings(self, address: str) -> list[views.WorkingView]:
         """How each of a member's payouts came about."""
         return self._read(lambda ledger: views.workings(ledger, address))
+
+    def explanations(self, address: str) -> list[views.ExplanationView]:
+        """Why a member was paid what it was in each round, also where it had no update."""
+        return self._read(lambda ledger: views.explanations(ledger, address))
+
+    def record(self, address: str) -> views.RecordView:
+        """A member's rejections, its faults as a validator, and its penalties."""
+        return self._read(lambda ledger: views.record(ledger, address))
 
     def audit(
         self,
@@ -307,7 +319,7 @@ class Federation:
                 proposal = await amendments.propose(indexer, sender, amendment, data)
                 if amendment.change is Change.ROUNDS and key.address == ledger.owner:
                     await accounts.top_up(indexer, sender)
-                return views.proposal_of(indexer.ledger, proposal)
+                return views.proposal_of(indexer.ledger, proposal, indexer.now())
 
         return wait_for(run())
 
@@ -315,7 +327,7 @@ class Federation:
         async def run() -> views.ProposalView:
             async with self.follow(writable=True) as indexer:
                 proposal = await amendments.vote(indexer, key, number, in_favour)
-                return views.proposal_of(indexer.ledger, proposal)
+                return views.proposal_of(indexer.ledger, proposal, indexer.now())
 
         return wait_for(run())
 

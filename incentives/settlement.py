@@ -56,10 +56,16 @@ class Working(NamedTuple):
     """One update's payout, and the steps that lead to it."""
 
     payout: Payout
+    means: Means
+    merit: int
+    """What the round adds to its contribution, where an average update has `PAR`."""
+    shrunk: int
+    """Its contribution as it counts for pay."""
     margin: int
     """By how much its score may be negative at no cost."""
     effort: float
     """Below 1 for an update that changes the validators' losses much less than the others do."""
+    effect: int
     claim: int
     """Its part of the reward, before the cap."""
     cap: int
@@ -112,7 +118,9 @@ def settle(
         cap = 2 * reward * after[member].weight // all_weights
         payout = Payout(member, member in weights, *after[member][1:], min(claim, cap))
         effort = _effort(median, means) / (means.effect or 1)
-        return Working(payout, _margin(median, means), effort, claim, cap)
+        merit, shrunk = _merit(median, payout.accepted, means), _shrunk(payout.contribution)
+        margin = _margin(median, means)
+        return Working(payout, means, merit, shrunk, margin, effort, _effect(median), claim, cap)
 
     return list(map(working, findings))
 
@@ -141,12 +149,16 @@ def _judged(before: Standing, found: Finding, accepted: bool, means: Means, paid
     weight, reputation, contribution, evidence = before
     reputation = _clamp(reputation + _reputation_change(found, accepted, means), 0, MAX_REPUTATION)
     if isinstance(found, Median) and paid:
-        # A score above the mean counts only as far as the hold-outs bear it out.
-        worth = min(found.shared, max(found.holdout, means.positive))
-        merit = _clamp(divide(worth * PAR, means.positive), -PAR, 2 * PAR if accepted else 0)
+        merit = _merit(found, accepted, means)
         contribution += divide((merit - contribution) * means.evidence, evidence + means.evidence)
         evidence = min(evidence + means.evidence, FULL)
     return Standing(weight, reputation, contribution, evidence)
+
+
+def _merit(median: Median, accepted: bool, means: Means) -> int:
+    """A score above the mean counts only as far as the hold-outs bear it out."""
+    worth = min(median.shared, max(median.holdout, means.positive))
+    return _clamp(divide(worth * PAR, means.positive), -PAR, 2 * PAR if accepted else 0)
 
 
 def _reputation_change(found: Finding, accepted: bool, means: Means) -> int:

@@ -7,12 +7,13 @@ import filelock
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import fedledger  # noqa: F401  It chooses the Keccak library.
 
-pytest.register_assert_rewrite("support", "scripted")
+pytest.register_assert_rewrite("support", "scripted", "browsing")
 
-from support import OPEN, ROOT, Kubo, devnet, serving  # noqa: E402
+from support import OPEN, ROOT, Kubo, devnet, program, serving  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,6 +64,15 @@ def served(default_run, tmp_path_factory):
     copy = shutil.copytree(default_run, tmp_path_factory.mktemp("served") / "run")
     with serving(copy) as server:
         yield server
+
+
+@pytest.fixture
+def browser():
+    with sync_playwright() as playwright:
+        path = program("chromium", ".tools/chromium")
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu", "--disable-quic"]
+        )
 
 
 @pytest.fixture

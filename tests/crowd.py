@@ -76,10 +76,13 @@ def serving_ledger(ledger, folder):
     async def receipt(*_):
         return {"gasUsed": 21_000}
 
-    client = SimpleNamespace(eth=SimpleNamespace(get_transaction_receipt=receipt))
-    chain = SimpleNamespace(ledger=ledger, block=1, client=client, decimals=decimals)
-    chain.block_hash = "0x1"
-    chain.until = lambda _: asyncio.sleep(3600)
+    class Chain:
+        block, confirmations, failures, silent_seconds = 1, 0, 0, 0
+        client = SimpleNamespace(eth=SimpleNamespace(get_transaction_receipt=receipt))
+        block_hash = property(lambda self: self.ledger.events.to_bytes(8))
+
+    chain = Chain()
+    chain.ledger, chain.decimals = ledger, decimals
     done = threading.Event()
     with listen(LOOPBACK, 0) as listener:
         url = url_of(listener)

@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
 
+from support import eventually, free_port, is_listening, program, running
+
 
 @contextmanager
 def _serving(handler):
@@ -88,9 +90,29 @@ def hosted_provider(upstream, lag, every):
     return _serving(Handler)
 
 
+@contextmanager
+def nginx(folder, upstream):
+    """With TLS, under a path, and otherwise as it comes: it buffers, and speaks HTTP/1.1."""
+    certificate, key = self_signed(folder, "localhost")
+    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
+        http {{
+            access_log off; {" ".join(f"{name}_temp_path {name};" for name in temporary)}
+            server {{
+                listen 127.0.0.1:{(port := free_port())} ssl;
+                ssl_certificate {certificate}; ssl_certificate_key {key};
+                location /study/ {{ proxy_pass {upstream}/; }}
+            }}
+        }}""")
+    with running(program("nginx", ".tools/nginx"), "-p", folder, "-c", "nginx.conf"):
+        eventually(lambda: is_listening(port))
+        yield f"https://localhost:{port}/study", certificate
+
+
 def self_signed(folder, host):
     certificate, key = folder / "tls.crt", folder / "tls.key"
-    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={host}"]
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={host}"]
     command += ["-addext", f"subjectAltName=DNS:{host}", "-out", certificate, "-keyout", key]
     subprocess.run(command, check=True, capture_output=True)
     return certificate, key

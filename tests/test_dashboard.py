@@ -3,11 +3,11 @@
 import http.server
 import re
 import threading
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browsing import visiting
 from crowd import crowded_ledger, serving_ledger
 from fedledger import Federation, Key
 from node.audit.card import card_of
@@ -23,7 +23,6 @@ from support import (
     eventually,
     free_port,
     is_listening,
-    program,
     running,
     serving,
     write_task,
@@ -36,40 +35,6 @@ HOSTILE_NAMES = [
     "\u202e</script><script>window.hacked=1</script>",
     "W" * 64,
 ]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def browser():
-    with sync_playwright() as playwright:
-        path = program("chromium", ".tools/chromium")
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--disable-quic"]
-        )
-
-
-@contextmanager
-def visiting(browser, url, width=1200, scheme="light"):
-    """Fails on an error in the page, and on a request to anywhere else."""
-    page = browser.new_page(viewport={"width": width, "height": 800}, color_scheme=scheme)
-    page.set_default_timeout(60_000)
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on(
-        "request",
-        lambda sent: sent.url.removeprefix("blob:").startswith(url) or faults.append(sent.url),
-    )
-
-    def show(path):
-        page.goto(f"{url}/#/{path}")
-        expect(page.locator("main")).to_have_attribute("data-shown", f"#/{path}")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("h1").inner_text() != "Cannot show this"
-
-    yield page, show
-    page.close()
-    assert faults == []
 
 
 def tokens(units):
@@ -98,7 +63,7 @@ def test_a_finished_run_shows_what_rest_says(browser, served):
         assert sorted(cells[2]) == sorted(score["shared"] for score in step["scores"].values())
         expect(main).to_contain_text("Submitted")
         show("overlay")
-        expect(page.get_by_role("region", name="Links")).to_contain_text(re.compile(r"\d MB"))
+        expect(page.get_by_role("region", name="Links")).to_contain_text(re.compile(r"\d kB"))
         page.goto(f"{served.url}/docs")
         expect(page.locator(".opblock-summary-path", has_text="/v1/rounds").first).to_be_visible()
 

@@ -9,9 +9,11 @@ import threading
 import pytest
 import requests
 import torch
+from playwright.sync_api import expect
 from safetensors.torch import load_file
 
 import fedledger
+from browsing import audit_in, unlock, visiting
 from consortium import NAMES, Consortium
 from fedledger import Federation, FedledgerError, Key, NodeConfig
 from proxies import https_proxy, self_signed
@@ -32,7 +34,7 @@ from support import (
 
 
 def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_party(
-    tmp_path, sites, kubo
+    tmp_path, sites, kubo, browser
 ):
     tunnels, ports = [], [free_port() for _ in range(3)]
     certificate, tls_key = self_signed(tmp_path, "a.test")
@@ -63,7 +65,9 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
         hospitals.kill("b")
         assert requests.get(f"http://127.0.0.1:{ports[2]}/healthz").json()["status"] == "ok"
         assert "fedledger_neighbours" in requests.get(f"http://127.0.0.1:{ports[2]}/metrics").text
-        assert "Overview" in requests.get(f"http://127.0.0.1:{ports[2]}/").text
+        with visiting(browser, f"http://127.0.0.1:{ports[2]}") as (page, show):
+            show("members")
+            expect(page.locator("#connection")).to_have_text("live, after 1 confirmation")
         hospitals.start("b")
         eventually(lambda: '"round": 2, "phase": "score"' in hospitals.log("a"))
         assert "error" not in web3_at(url).provider.make_request("anvil_reorg", [4, []])
@@ -87,6 +91,10 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
             assert (curve["source"], curve["metric"]) == ("federation", "accuracy")
             pooled = curve["rounds"][1]["federation"]
             assert (pooled["members"], pooled["metrics"]["auc"] > 0.9) == (4, True)
+            with visiting(browser, server.url) as (page, show):
+                show("")
+                unlock(page, server.secret)
+                expect(page.locator("main")).to_contain_text("on all members' hold-outs")
         report = hospitals.audit_as_fifth_party(kubo.url)
         assert (report["result"], report["checked"]["aggregates"]) == ("verified", 3)
         keyless = hospitals.run("fifth", "audit", "--invite", "a.invite", "--ipfs", kubo.url)
@@ -103,11 +111,19 @@ def test_four_hospitals_on_timed_blocks_with_a_proxy_a_kill_a_reorg_and_a_fifth_
             assert all(point["gas"] > 2 * 21_000 for point in curve["rounds"])
             overlay = server.get("/v1/overlay").json()
             assert (overlay["traffic"], len(overlay["nodes"])) == ("own", 4)
+            with visiting(browser, server.url) as (page, show):
+                show("models")
+                unlock(page, server.secret)
+                with page.expect_download() as download:
+                    page.locator("#download").click()
+                downloaded = download.value.path().read_bytes()
+                expect(audit_in(page)).to_contain_text("3 models are, bit for bit")
         hospitals.run("d", "export", "--dir", "d", "--out", "model.safetensors")
         invited = ("--invite", "c.invite", "--key", "c.key", "--ipfs", kubo.url)
         hospitals.run("c", "export", *invited, "--out", "same.safetensors")
         exports = [load_file(tmp_path / f"{name}.safetensors") for name in ("model", "same")]
         torch.testing.assert_close(*exports, rtol=0, atol=0)
+        assert downloaded == (tmp_path / "model.safetensors").read_bytes()
 
     assert json.loads((tmp_path / "d" / "benefit.json").read_text())["federated"]["metric"] > 0.8
     secrets = [

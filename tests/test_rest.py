@@ -136,7 +136,7 @@ def test_pages_filters_and_the_block_behind_each_answer(served):
     assert int(page.headers["X-Block-Number"]) == web3_at(served.chain).eth.block_number
     richest = max(everyone, key=lambda peer: int(peer["rewards"]))
     assert served.get("/v1/peers?sort=rewards&limit=1").json() == [richest]
-    assert served.get("/v1/peers?search=PEER-3").json() == [everyone[3]]
+    assert served.get("/v1/peers?search=+PEER-3+").json() == [everyone[3]]
     assert served.get("/v1/peers?status=left").json() == []
     span, address = "from_round=3&to_round=4", everyone[0]["address"].upper()
     for found in (

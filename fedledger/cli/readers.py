@@ -134,7 +134,7 @@ def status(as_json: bool, **place: Any) -> None:
                 click.echo(json.dumps(view.model_dump(mode="json") | {"peers": members}, indent=2))
             else:
                 display.status(view, peers, await indexer.decimals())
-                found = views.proposals(indexer.ledger)
+                found = views.proposals(indexer.ledger, indexer.now())
                 if pending := [one for one in found if one.status in ("open", "passed")]:
                     display.proposals(pending)
 

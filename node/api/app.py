@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import distribution, version
@@ -65,7 +64,7 @@ def create_app(server: ServerState, host: str) -> ASGIApp:
     @app.get("/healthz", tags=["operations"], responses=problems(503))
     async def health() -> Health:
         """503 once the chain has not answered for 30 seconds."""
-        if (silence := time.monotonic() - server.indexer.synced_at) > STALE_SECONDS:
+        if (silence := server.indexer.silent_seconds) > STALE_SECONDS:
             raise HTTPException(503, f"the chain has not answered for {silence:.0f} s")
         return Health(status="ok", block=server.indexer.block)
 

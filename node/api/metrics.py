@@ -1,6 +1,5 @@
 """Prometheus metrics, read off the ledger and the peer when they are scraped."""
 
-import time
 from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -18,11 +17,7 @@ class Metrics(Collector):
         indexer, ledger = self._indexer, self._indexer.ledger
         gauges: list[tuple[str, str, float]] = [
             ("block", "The last block read.", indexer.block),
-            (
-                "chain_silence_seconds",
-                "Since the chain last answered.",
-                time.monotonic() - indexer.synced_at,
-            ),
+            ("chain_silence_seconds", "Since the chain last answered.", indexer.silent_seconds),
             ("phase", "From 0, setup, to 6, ended; 7 is the seed's reveal.", ledger.phase),
             ("waiting", "Members that the phase waits for.", len(ledger.due)),
             ("budget", "Token units left to pay out.", ledger.budget),

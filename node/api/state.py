@@ -40,12 +40,20 @@ class ServerState:
         self.gas: LRUCache[str, int] = LRUCache(100_000)
         self._token = home.api_token()
         self._observed: tuple[int, Observations] | None = None
-        self._audits: dict[bool, asyncio.Task[Report]] = {}
+        self._generation = (indexer.ledger, secrets.token_hex(8))
+        self._next_audits: dict[bool, asyncio.Task[Report]] = {}
+        self._turns = {True: asyncio.Lock(), False: asyncio.Lock()}
         self._rest_until = 0.0
 
     @property
     def ledger(self) -> Ledger:
         return self.indexer.ledger
+
+    @property
+    def generation(self) -> str:
+        if self._generation[0] is not self.ledger:
+            self._generation = (self.ledger, secrets.token_hex(8))
+        return self._generation[1]
 
     @property
     def observed_at(self) -> int:
@@ -81,12 +89,17 @@ class ServerState:
             await asyncio.gather(*map(look_up, unknown[start : start + PARALLEL_RECEIPTS]))
 
     async def audit(self, with_key: bool) -> Report:
-        """Callers share an audit that is under way. Those without the token cannot have one made
-        for more than a tenth of the time, and meanwhile get the last."""
-        task = self._audits.get(with_key)
-        if task is None or (task.done() and (with_key or time.monotonic() > self._rest_until)):
-            task = self._audits[with_key] = asyncio.create_task(self._audit(with_key))
-        return await asyncio.shield(task)
+        """Callers share the next audit to begin, so that none gets a verdict on older evidence.
+        Those without the token cannot have audits made for more than a tenth of the time."""
+        if with_key not in self._next_audits:
+            self._next_audits[with_key] = asyncio.create_task(self._audit_in_turn(with_key))
+        return await asyncio.shield(self._next_audits[with_key])
+
+    async def _audit_in_turn(self, with_key: bool) -> Report:
+        async with self._turns[with_key]:
+            await asyncio.sleep(0 if with_key else self._rest_until - time.monotonic())
+            del self._next_audits[with_key]
+            return await self._audit(with_key)
 
     async def _audit(self, with_key: bool) -> Report:
         """On a thread and a ledger of its own, so that a node's duties go on meanwhile."""

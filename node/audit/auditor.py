@@ -49,7 +49,7 @@ async def check_record(
 ) -> Charter | None:
     """All that follows from the events and the blobs. Returns the charter, if it can be read."""
     check_rounds(ledger, report)
-    report.amendments = [one for one in proposals(ledger) if one.status == "enacted"]
+    report.amendments = [one for one in proposals(ledger, 0) if one.status == "enacted"]
     try:
         blobs = BlobStore(store.get(ledger.charter), options.key, store)
     except (BlockMissingError, BlockAlteredError) as error:

@@ -16,6 +16,7 @@ from node.secure.terms import terms_of
 from node.secure.totals import masked_word
 from node.secure.transcript import Transcript
 from node.storage.blob_store import BlobStore
+from node.views.penalties import words_for_cause
 from p2p.cid import Cid
 from p2p.errors import MalformedError
 
@@ -98,7 +99,7 @@ def note_incidents(ledger: Ledger, report: Report) -> None:
 def _lapse(cause: int | None) -> str:
     if cause is None:
         return "was a validator, and missed a deadline"
-    return Cause(cause).words if cause in Cause else "spoiled the sum"
+    return words_for_cause(cause)
 
 
 async def _at_once[T](job: Callable[[], T]) -> T:

@@ -47,7 +47,9 @@ class Indexer:
         self.block_hash = b""
         self._last_progress = 0
         self._decimals: int | None = None
-        self.synced_at = time.monotonic()
+        self._synced_at = time.monotonic()
+        self.failures = 0
+        """Of `run`'s tries, in a row."""
         self._head_hash, self._head_since, self._clock_offset = b"", 0.0, 0.0
         self._span = MAX_LOG_SPAN
         self._turn = asyncio.Lock()
@@ -64,6 +66,10 @@ class Indexer:
     def block(self) -> int:
         """The last one read."""
         return self.ledger.block if self.block_hash else self.locator.block - 1
+
+    @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._synced_at
 
     @cached_property
     def token(self) -> Contract:
@@ -101,18 +107,19 @@ class Indexer:
     async def run(self, quickest: float = 0.01) -> None:
         """Poll quickly while things happen, and ever more slowly while nothing does."""
         quickest = quickest if is_loopback(self.client.url.host) else 0.25
-        changed_at, failures = time.monotonic(), 0
+        changed_at = time.monotonic()
         while True:
             events = self.ledger.events
             self._poke.clear()
             try:
                 await self.sync()
-                failures = 0
+                self.failures = 0
             except ChainError as error:
                 # A node can show a new block a moment before its logs.
-                log.log(logging.WARNING if failures else logging.DEBUG, "%s; trying again", error)
-                await asyncio.sleep(1 if failures else quickest)
-                failures += 1
+                self.failures += 1
+                level = logging.WARNING if self.failures > 1 else logging.DEBUG
+                log.log(level, "%s; trying again", error)
+                await asyncio.sleep(1 if self.failures > 1 else quickest)
             if self.ledger.events != events:
                 changed_at = time.monotonic()
             pause = min(quickest + (time.monotonic() - changed_at) / 10, 100 * quickest, 4.0)
@@ -186,7 +193,7 @@ class Indexer:
                     await self._advance(number, target)
                 self._head_hash = head["hash"]
                 self._wake()
-            self.synced_at = time.monotonic()
+            self._synced_at = time.monotonic()
 
     async def _advance(self, number: int, target: BlockData) -> None:
         fresh = not self.block_hash

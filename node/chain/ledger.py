@@ -20,6 +20,7 @@ from node.chain.records import (
     ModelRecord,
     Moment,
     Payout,
+    Penalty,
     Phase,
     Round,
     Selection,
@@ -34,6 +35,7 @@ type Stage = tuple[int, int, Phase]
 SEED_PHASES = (Phase.SEED, Phase.SEED_REVEAL)
 _PAYOUT = struct.Struct(">12xHHhH12s")
 _ACTIONS = {"SeedCommitted", "SeedRevealed", "Submitted", "Committed", "Revealed", "Attested"}
+_PENALTIES = {"Slashed", "Barred", "WentDormant"}
 
 
 class Ledger:
@@ -59,7 +61,8 @@ class Ledger:
         self.due: set[int] = set()
         """Those whom the phase has asked to act, and who have not yet."""
         self.revert_voters: set[int] = set()
-        self.budget = self.funded = 0
+        self.budget = self.funded = self.refunded = 0
+        self.penalties: list[Penalty] = []
         self.block = created.block
         self.log = [Entry(created.name, None, None, created.block, created.transaction)]
         self.calls: dict[int, list[Entry]] = {}
@@ -140,6 +143,7 @@ class Ledger:
         if event.name == "Admitted":
             fields = event.fields
             member = Member(fields["member"], fields["account"], fields["name"], fields["weight"])
+            member.statuses.append((self.events, member.status))
             self.members.append(member)
             self.by_address[member.address] = member
             self._note_amended()
@@ -148,6 +152,10 @@ class Ledger:
             before = (member.status, member.url)
             self._apply_to_member(event, member)
             self.roster_changes += before != (member.status, member.url)
+            if member.status is not before[0]:
+                member.statuses.append((self.events, member.status))
+            if event.name in _PENALTIES:
+                self._note_penalty(event, member)
             if event.name in _ACTIONS:
                 self.due.discard(member.id)
         else:
@@ -166,6 +174,21 @@ class Ledger:
         if number and entry.transaction != self.log[-1].transaction:
             self.calls.setdefault(number, []).append(entry)
         self.log.append(entry)
+
+    def _note_penalty(self, event: Event, member: Member) -> None:
+        number = self.log[-1].round or len(self.settled) + 1
+        penalty = Penalty(member.id, "dormant", self.phase, number, self.events, event.transaction)
+        if event.name == "Slashed":
+            penalty = penalty._replace(kind="slashed", amount=event.fields["amount"])
+        elif event.name == "Barred":
+            blame = None if self.phase in SEED_PHASES else self.round.blamed.get(member.id)
+            penalty = penalty._replace(kind="barred", until=member.barred_until, blame=blame)
+        elif member.suspended_until:
+            penalty = penalty._replace(kind="suspended", until=member.suspended_until)
+        elif member.stake < self.rules["penalty"]:
+            penalty = penalty._replace(kind="out of stake")
+        self.penalties.append(penalty)
+        member.penalties.append(penalty)
 
     def _apply_to_member(self, event: Event, member: Member) -> None:
         fields = event.fields
@@ -229,6 +252,7 @@ class Ledger:
                 self.funded += fields["amount"]
             case "Refunded":
                 self.budget -= fields["amount"]
+                self.refunded += fields["amount"]
             case "Drawn":
                 self._draw(event)
             case "PhaseOpened":
@@ -277,7 +301,9 @@ class Ledger:
         change, account, successor, amount, _ = proposal.amendment
         match change if is_applied else None:
             case Change.REMOVE:
-                self.by_address[account].status = Status.REMOVED
+                member = self.by_address[account]
+                member.status = Status.REMOVED
+                member.statuses.append((self.events, member.status))
             case Change.REPLACE_KEY:
                 member = self.by_address[successor] = self.by_address.pop(account)
                 member.address, member.share_key = successor, b""
@@ -328,7 +354,7 @@ class Ledger:
             case Phase.SEED_REVEAL:
                 self._roster = len(self.members)
             case Phase.SUBMIT:
-                self.round.updates.trainers = due
+                self.round.updates.trainers, self.round.updates.asked_at = due, self.events
                 for member in due:
                     self.members[member].turns.append((self.events, self.round))
             case Phase.SCORE:

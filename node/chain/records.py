@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from incentives.scores import Finding, Mark, Median, decode_marks, findings_of
 from incentives.settlement import (
@@ -100,6 +100,22 @@ class Payout(NamedTuple):
     """Only under contracts 1 to 3."""
 
 
+class Penalty(NamedTuple):
+    """Something that the contract did to a member because of what it did or failed to do."""
+
+    member: int
+    kind: Literal["slashed", "barred", "suspended", "dormant", "out of stake"]
+    phase: Phase
+    round: int
+    event: int
+    transaction: str
+    amount: int = 0
+    until: int = 0
+    """A round if it was barred, and an attempt if it was suspended."""
+    blame: int | None = None
+    """How it spoiled a secure sum."""
+
+
 @dataclass
 class Member:
     id: int
@@ -131,6 +147,9 @@ class Member:
     """By the number of their event."""
     turns: list[tuple[int, Round]] = field(default_factory=list, repr=False, compare=False)
     """The attempts in which it was due to train, likewise."""
+    statuses: list[tuple[int, Status]] = field(default_factory=list)
+    """Each that it has had since its admission, likewise."""
+    penalties: list[Penalty] = field(default_factory=list)
 
     @property
     def standing(self) -> Standing:
@@ -183,6 +202,8 @@ class Updates:
     named: Selection | None = None
     """The selection that it follows; None where the contract drew the trainers."""
     trainers: Sequence[int] = ()
+    asked_at: int = 0
+    """The number of the event that asked them."""
     manifests: dict[int, Cid] = field(default_factory=dict)
     standings: dict[int, Standing] = field(default_factory=dict)
     """The authors', before the round."""

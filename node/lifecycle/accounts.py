@@ -66,7 +66,8 @@ async def admit(
     if known is None and indexer.ledger.phase is not Phase.SETUP:
         admission = Amendment(Change.ADMIT, address, amount=weight, name=name)
         for one in indexer.ledger.proposals:
-            if one.amendment == admission and not one.has_expired(indexer.now()):
+            is_pending = one.is_applied is None and not one.has_expired(indexer.now())
+            if one.amendment == admission and is_pending:
                 return one
         return await propose(indexer, owner, admission, b"")
     if known is None:

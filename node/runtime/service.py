@@ -35,7 +35,7 @@ from node.storage.home import Home
 from node.storage.journal import STATE_FILE, Journal
 from node.system.concurrency import Compute, computing_on, race
 from node.system.ports import LOOPBACK, listen, url_of
-from node.views import proposal_of
+from node.views.proposals import summary_of
 from p2p.errors import BlockMissingError
 from p2p.files import write_atomic
 
@@ -206,7 +206,7 @@ class Node:
         while True:
             ledger = self.indexer.ledger
             for proposal in ledger.proposals[proposed:]:
-                summary, proposed = proposal_of(ledger, proposal).summary, proposed + 1
+                summary, proposed = summary_of(ledger, proposal), proposed + 1
                 log.warning("proposal %d is up for `fedledger vote`: %r", proposal.number, summary)
             for number, payout in self.peer.membership.member.history[told:]:
                 reward = in_tokens(payout.reward, await self.indexer.decimals())

@@ -2,6 +2,7 @@
 
 from node.views.attempts import RoundSummary, RoundView, round_detail, rounds
 from node.views.evaluation import EvaluationView, evaluations
+from node.views.explanations import ExplanationView, explanations
 from node.views.lineage import Provenance, provenance, provenance_of
 from node.views.members import (
     PeerView,
@@ -15,19 +16,23 @@ from node.views.members import (
 from node.views.overview import FederationView, federation
 from node.views.pay import WorkingView, workings
 from node.views.proposals import ProposalView, proposal_of, proposals
+from node.views.track_record import RecordView, record
 
 __all__ = [
     "EvaluationView",
+    "ExplanationView",
     "FederationView",
     "PeerView",
     "ProposalView",
     "Provenance",
+    "RecordView",
     "ReputationView",
     "RewardsView",
     "RoundSummary",
     "RoundView",
     "WorkingView",
     "evaluations",
+    "explanations",
     "federation",
     "peer",
     "peers",
@@ -35,6 +40,7 @@ __all__ = [
     "proposals",
     "provenance",
     "provenance_of",
+    "record",
     "reputation",
     "rewards",
     "round_detail",

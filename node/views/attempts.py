@@ -1,6 +1,8 @@
-"""Rounds, each as its last attempt went."""
+"""Rounds, each as its last attempt went, and what became of the attempts before."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from statistics import mode
 from typing import Literal
 
@@ -11,6 +13,7 @@ from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.errors import NotFoundError
 from node.views.common import Amount
+from node.views.penalties import PenaltyView, penalty_of, words_for_cause
 
 Status = Literal["open", "settled", "void"]
 
@@ -30,6 +33,18 @@ class RoundSummary(BaseModel):
     """For training."""
     fees: Amount
     """For validating."""
+    void_attempts: int
+    paid: bool
+    """False in a round whose trainers were chosen by what they declared."""
+
+
+class AttemptView(BaseModel):
+    attempt: int
+    status: Literal["open", "settled", "void", "appealed", "replaced"]
+    """After the last two, another committee went on with the same updates."""
+    reason: str | None
+    """Why it did not settle."""
+    committee: list[str]
 
 
 class ScoreView(BaseModel):
@@ -57,6 +72,8 @@ class RoundView(RoundSummary):
     attesters: list[str]
     fees_by_validator: dict[str, Amount]
     transaction: str | None
+    attempts: list[AttemptView]
+    penalties: list[PenaltyView]
 
 
 def rounds(ledger: Ledger) -> list[RoundSummary]:
@@ -81,7 +98,44 @@ def summary_of(ledger: Ledger, round_: Round) -> RoundSummary:
         appealed_by=None if appellant is None else ledger.members[appellant].address,
         rewards=sum(payout.reward for payout in round_.payouts),
         fees=sum(round_.fees.values()),
+        void_attempts=sum(one.void for one in attempts_at(ledger, round_.number)),
+        paid=round_.reward > 0,
     )
+
+
+def attempts_at(ledger: Ledger, number: int) -> list[Round]:
+    found, key = ledger.attempts, attrgetter("number")
+    return found[bisect_left(found, number, key=key) : bisect_right(found, number, key=key)]
+
+
+def _attempt_of(ledger: Ledger, round_: Round) -> AttemptView:
+    view = AttemptView(
+        attempt=round_.attempt,
+        status=status_of(round_),
+        reason=_why_void(ledger, round_) if round_.void else None,
+        committee=ledger.addresses(round_.committee),
+    )
+    if round_.superseded and round_.appellant is None:
+        view.status, view.reason = "replaced", "A validator missed a deadline or dropped out."
+    elif round_.superseded:
+        view.status, view.reason = "appealed", "A validator disagreed with the others."
+    return view
+
+
+def _why_void(ledger: Ledger, round_: Round) -> str:
+    following = ledger.attempts[round_.attempt : round_.attempt + 1]
+    if round_.closed and round_.closed.name == "Ended":
+        return "The federation ended first."
+    if (following[0].base if following else ledger.model) != round_.base:
+        return "The members voted to go back to an earlier model."
+    if not round_.manifests:
+        return "No update was registered in time."
+    for cause in round_.blamed.values():
+        return f"The secure sum failed: a validator {words_for_cause(cause)}."
+    if round_.findings and not round_.accepted:
+        failed = round_.is_secure and not round_.valid
+        return "The secure sum could not be completed." if failed else "No update was accepted."
+    return "Too few validators were present and agreed."
 
 
 def round_numbered(ledger: Ledger, number: int) -> Round:
@@ -106,7 +160,7 @@ def updates_of(ledger: Ledger, round_: Round, only: int | None = None) -> Iterat
             scores={by: _score(mark) for by, mark in given.items()},
             median=_score(finding),
             accepted=accepted if judged else None,
-            rejection=_rejection(finding, given.values()) if judged and not accepted else None,
+            rejection=rejection_of(finding, given.values()) if judged and not accepted else None,
             reward=round_.payouts[index].reward if round_.payouts else None,
         )
 
@@ -120,6 +174,8 @@ def round_detail(ledger: Ledger, number: int) -> RoundView:
         attesters=ledger.addresses(round_.model.attesters if round_.model else ()),
         fees_by_validator={ledger.members[one].address: fee for one, fee in round_.fees.items()},
         transaction=round_.closed.transaction if round_.closed else None,
+        attempts=[_attempt_of(ledger, one) for one in attempts_at(ledger, number)],
+        penalties=[penalty_of(ledger, one) for one in ledger.penalties if one.round == number],
     )
 
 
@@ -127,7 +183,7 @@ def _score(mark: Mark | Finding) -> ScoreView | None:
     return ScoreView(**mark._asdict()) if isinstance(mark, Score | Median) else None
 
 
-def _rejection(finding: Finding, marks: Iterable[Mark]) -> str:
+def rejection_of(finding: Finding, marks: Iterable[Mark]) -> str:
     if isinstance(finding, Median):
         return "reputation"
     reasons = [mark for mark in marks if not isinstance(mark, Score)]

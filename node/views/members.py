@@ -8,6 +8,7 @@ from incentives.settlement import PAR
 from node.chain.ledger import Ledger
 from node.chain.records import VERSION, Member
 from node.views.common import ALL_ROUNDS, Amount, fraction, member_at
+from node.views.track_record import track_records
 
 
 class PeerView(BaseModel):
@@ -27,6 +28,13 @@ class PeerView(BaseModel):
     """Only under contracts 1 to 3, which have no contribution."""
     stake: Amount
     slashed: Amount
+    updates: int
+    """In settled rounds."""
+    rejections: int
+    validated: int
+    """How many committees it has sat on."""
+    faults: int
+    """In how many of them it was at fault."""
 
 
 class ReputationPoint(BaseModel):
@@ -67,6 +75,7 @@ def peer(ledger: Ledger, address: str) -> PeerView:
 
 
 def peer_of(ledger: Ledger, member: Member) -> PeerView:
+    record = track_records(ledger)[member.id]
     return PeerView(
         address=member.address,
         name=member.name,
@@ -81,6 +90,10 @@ def peer_of(ledger: Ledger, member: Member) -> PeerView:
         debt=member.debt,
         stake=member.stake,
         slashed=member.slashed,
+        updates=len(member.history),
+        rejections=record.rejections.total(),
+        validated=record.validated,
+        faults=len(record.faults),
     )
 
 

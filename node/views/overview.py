@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from incentives.odds import capture_odds, exposure_odds, majority_odds
 from node.chain.ledger import Ledger
+from node.chain.records import VERSION
 from node.views.common import Amount
 
 
@@ -34,6 +35,8 @@ class FederationView(BaseModel):
     ending: str | None
     round: int
     rounds: int
+    settled: int
+    """How many rounds have made a model."""
     deadline: int | None
     waiting_for: list[str]
     committee: list[str]
@@ -46,13 +49,20 @@ class FederationView(BaseModel):
     amendments: int
     """How many were enacted."""
     budget: Amount
+    """What is left."""
     funded: Amount
+    paid: Amount
+    """Out of the budget, for training and validating."""
+    refunded: Amount
+    slashed: Amount
+    """It goes to other members, or into the budget under contracts 1 to 3."""
     round_reward: Amount
     stake: Amount
 
 
 def federation(ledger: Ledger) -> FederationView:
     running = bool(ledger.attempts) and ledger.ending is None
+    slashed = sum(member.slashed for member in ledger.members)
     return FederationView(
         address=ledger.address,
         chain_id=ledger.chain_id,
@@ -65,6 +75,7 @@ def federation(ledger: Ledger) -> FederationView:
         ending=None if ledger.ending is None else ledger.ending.name.lower().replace("_", " "),
         round=ledger.round.number if ledger.attempts else 0,
         rounds=ledger.rules["rounds"],
+        settled=len(ledger.settled),
         deadline=ledger.deadline if ledger.deadline and ledger.ending is None else None,
         waiting_for=ledger.addresses(sorted(ledger.due)),
         committee=ledger.addresses(ledger.round.committee if running else ()),
@@ -76,6 +87,9 @@ def federation(ledger: Ledger) -> FederationView:
         amendments=sum(bool(one.is_applied) for one in ledger.proposals),
         budget=ledger.budget,
         funded=ledger.funded,
+        paid=ledger.funded + slashed * (ledger.version < VERSION) - ledger.refunded - ledger.budget,
+        refunded=ledger.refunded,
+        slashed=slashed,
         round_reward=ledger.rules["roundReward"],
         stake=ledger.rules["stake"],
     )

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from incentives.scores import Median, Score
-from incentives.settlement import PAR, Working, settle
+from incentives.settlement import PAR, Working, settle, trusted_weight
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.legacy import settlement as legacy
@@ -12,8 +14,30 @@ from node.views.attempts import UpdateView, updates_of
 from node.views.common import Amount, fraction, member_at
 
 
+class FormulaView(BaseModel):
+    """The other numbers in docs/protocol.md's formulas. Means are over the accepted updates."""
+
+    weight: int
+    spread: int
+    mean_spread: int
+    mean_score: int
+    par: int
+    merit: float
+    evidence_before: int
+    evidence: int
+    """This round's."""
+    shrunk: float
+    effect: int
+    mean_effect: int
+    claim_points: float
+    """Weight × reputation up to 0.5 × shrunk × effort."""
+    all_claim_points: float
+
+
 class WorkingView(UpdateView):
     round: int
+    round_reward: Amount = 0
+    """The most that the round pays for training."""
     by_weight: bool
     """Then every valid update is accepted, and its claim is its share."""
     paid: bool
@@ -37,6 +61,7 @@ class WorkingView(UpdateView):
     """Below 1 if it changed the validators' losses less than a third as much as the others did."""
     forfeited: bool = False
     """Its author appealed without grounds."""
+    formula: FormulaView | None = None
 
     bar: float = 0.0
     """The reputation to exceed for acceptance. This and the rest vary only in contracts 1 to 3."""
@@ -70,6 +95,7 @@ def working_of(ledger: Ledger, member: int, number: int) -> WorkingView:
     return WorkingView(
         **dict(update),
         round=number,
+        round_reward=round_.reward,
         by_weight=round_.by_weight,
         paid=round_.reward > 0,
         share=before.weight / sum(ledger.weights(round_.valid, round_)) if update.median else 0,
@@ -84,8 +110,10 @@ def _forfeiting(round_: Round) -> int | None:
 
 
 def _steps(round_: Round, member: int) -> dict[str, Any]:
-    steps = workings_of(round_)[round_.authors.index(member)]
+    everyone = {one.payout.member: one for one in workings_of(round_)}
+    steps = everyone[member]
     return steps._asdict() | {
+        "formula": _formula(round_, member, everyone),
         "reputation": fraction(steps.payout.reputation),
         "credit": steps.payout.reward,
         "influence": round_.weights.get(member, 0) / sum(round_.weights.values()),
@@ -93,6 +121,32 @@ def _steps(round_: Round, member: int) -> dict[str, Any]:
         "contribution": steps.payout.contribution / PAR,
         "forfeited": member == _forfeiting(round_),
     }
+
+
+def _formula(round_: Round, member: int, everyone: dict[int, Working]) -> FormulaView | None:
+    def claim_points(author: int) -> float:
+        one = everyone[author]
+        after = round_.updates.standings[author]._replace(reputation=one.payout.reputation)
+        return fraction(trusted_weight(after, 0)) * one.shrunk / PAR * one.effort
+
+    if not isinstance(median := round_.findings[member], Median):
+        return None
+    steps, before = everyone[member], round_.updates.standings[member]
+    return FormulaView(
+        weight=before.weight,
+        spread=median.spread,
+        mean_spread=steps.means.spread,
+        mean_score=steps.means.gain,
+        par=steps.means.positive,
+        merit=steps.merit / PAR,
+        evidence_before=before.evidence,
+        evidence=steps.means.evidence,
+        shrunk=steps.shrunk / PAR,
+        effect=steps.effect,
+        mean_effect=steps.means.effect,
+        claim_points=claim_points(member),
+        all_claim_points=sum(map(claim_points, round_.weights.keys() - {_forfeiting(round_)})),
+    )
 
 
 def _legacy_steps(ledger: LegacyLedger, round_: Round, member: int) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Proposals to amend the federation."""
 
 import json
-import time
 from typing import Literal
 
 from pydantic import BaseModel
@@ -25,17 +24,18 @@ class ProposalView(BaseModel):
     """How many rounds had settled when it was enacted."""
 
 
-def proposals(ledger: Ledger) -> list[ProposalView]:
-    return [proposal_of(ledger, one) for one in ledger.proposals]
+def proposals(ledger: Ledger, now: float) -> list[ProposalView]:
+    """`now` is by the chain's clock."""
+    return [proposal_of(ledger, one, now) for one in ledger.proposals]
 
 
-def proposal_of(ledger: Ledger, proposal: Proposal) -> ProposalView:
-    undecided: Literal["open", "expired"] = "open" if time.time() < proposal.expires else "expired"
+def proposal_of(ledger: Ledger, proposal: Proposal, now: float) -> ProposalView:
+    undecided: Literal["open", "expired"] = "expired" if proposal.has_expired(now) else "open"
     votes = proposal.votes
     return ProposalView(
         number=proposal.number,
         change=proposal.amendment.change.label,
-        summary=_summary(ledger, proposal),
+        summary=summary_of(ledger, proposal),
         proposer=proposal.proposer,
         status=("passed" if proposal.has_passed else undecided)
         if proposal.is_applied is None
@@ -47,7 +47,7 @@ def proposal_of(ledger: Ledger, proposal: Proposal) -> ProposalView:
     )
 
 
-def _summary(ledger: Ledger, proposal: Proposal) -> str:
+def summary_of(ledger: Ledger, proposal: Proposal) -> str:
     change, account, successor, amount, name = proposal.amendment
     who = (
         f"{name if proposal.subject is None else ledger.members[proposal.subject].name} ({account})"

@@ -1,42 +1,56 @@
 // Requests to the server, and the token that some of them need.
 
-export class Refused extends Error {
-  constructor(status, detail) {
-    super(detail);
+/** Has a message for people. Its status is 0 if the server did not answer. */
+export class Failure extends Error {
+  constructor(status, message) {
+    super(message);
     this.status = status;
   }
 }
 
+const PATIENCE_SECONDS = 30;
+
 export const token = {
   get: () => sessionStorage.getItem("token"),
-  set: (value) => sessionStorage.setItem("token", value),
   forget: () => sessionStorage.removeItem("token"),
+  async tryAndKeep(secret) {
+    await get("access", {}, { secret });
+    sessionStorage.setItem("token", secret);
+  },
 };
 
-export async function request(path, query = {}) {
-  const headers = token.get() ? { Authorization: `Bearer ${encodeURIComponent(token.get())}` } : {};
-  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, { headers });
-  if (response.ok) return response;
-  if (response.status === 401) token.forget();
-  const problem = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Refused(response.status, problem.detail);
-}
-
-export const get = async (path, query) => (await request(path, query)).json();
-
-export async function getPage(path, query) {
-  const response = await request(path, query);
-  return { items: await response.json(), total: Number(response.headers.get("X-Total-Count")) };
-}
-
-/** What every page needs. Names are fetched only when members are added or the federation is amended. */
-export const known = { federation: null, decimals: null, names: new Map() };
-
-export async function learn() {
-  const before = known.federation;
-  known.federation = await get("federation");
-  known.decimals ??= (await get("token")).decimals;
-  if (known.names.size !== known.federation.members || before?.amendments !== known.federation.amendments) {
-    known.names = new Map((await get("peers")).map((peer) => [peer.address, peer.name]));
+/** With `seconds` null, it waits as long as the server takes. */
+async function request(path, query, read, { seconds = PATIENCE_SECONDS, secret = token.get() } = {}) {
+  const headers = secret ? { Authorization: `Bearer ${encodeURIComponent(secret.toWellFormed())}` } : {};
+  const signal = seconds && AbortSignal.timeout(1000 * seconds);
+  let response;
+  try {
+    response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, { headers, signal });
+    if (response.ok) return await read(response);
+  } catch {
+    throw new Failure(0, "The server does not answer. Check that it runs, and that you are online.");
   }
+  if (response.status === 401) {
+    token.forget();
+    throw new Failure(401, "That is not this server's token.");
+  }
+  const { detail } = await response.json().catch(() => ({ detail: `the server, or a proxy before it, failed with HTTP ${response.status}` }));
+  throw new Failure(response.status, `${detail.charAt(0).toUpperCase()}${detail.slice(1)}.`);
+}
+
+export const get = (path, query = {}, options = {}) => request(path, query, (response) => response.json(), options);
+export const getFile = (path) => request(path, {}, (response) => response.blob(), { seconds: null });
+export const getPage = (path, query) =>
+  request(path, query, async (response) => ({ items: await response.json(), total: Number(response.headers.get("X-Total-Count")) }));
+
+/** What every page needs. Names are fetched only when they may have changed. */
+export const known = { generation: null, federation: null, decimals: null, names: new Map() };
+
+export async function learn(generation) {
+  const [before, federation] = [known.federation, await get("federation")];
+  if (generation !== known.generation || before.members !== federation.members || before.amendments !== federation.amendments) {
+    const [{ decimals }, peers] = await Promise.all([get("token"), get("peers")]);
+    Object.assign(known, { decimals, names: new Map(peers.map((peer) => [peer.address, peer.name])) });
+  }
+  Object.assign(known, { generation, federation });
 }

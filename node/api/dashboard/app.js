@@ -1,111 +1,87 @@
 // Shows the page that the address names, and keeps it in step with the chain.
 
-import { known, learn } from "./api.js";
-import { drawCharts } from "./charts.js";
-import { card, h, refresh, tokenForm } from "./dom.js";
-import member from "./pages/member.js";
-import members from "./pages/members.js";
-import overlay from "./pages/overlay.js";
-import overview from "./pages/overview.js";
-import provenance from "./pages/provenance.js";
-import round from "./pages/round.js";
-import rounds from "./pages/rounds.js";
-import proposals from "./pages/proposals.js";
-
-const PAGES = new Map([
-  ["", [overview, overview]],
-  ["members", [members, member]],
-  ["rounds", [rounds, round]],
-  ["proposals", [proposals, proposals]],
-  ["overlay", [overlay, overlay]],
-  ["models", [provenance, provenance]],
-]);
-const LIVE_MILLISECONDS = 1000;
-const FOCUSABLE = "a, button, input, select, [tabindex]";
+import { Failure, get, known, learn } from "./api.js";
+import { chartsDrawn } from "./charts.js";
+import { watch } from "./connection.js";
+import { card, h, link } from "./dom.js";
+import { contentOf, parse } from "./routes.js";
+import { Fragment, render } from "./vendor/preact.mjs";
 
 const main = document.querySelector("main");
-const connection = document.querySelector("#connection");
-let shownPath = null;
+const problem = document.querySelector("#problem");
+let shown = { hash: null, path: null, version: null, when: 0 };
+let loading = null;
+let pointerUp = null;
 
-async function render() {
-  const hash = location.hash;
-  const [path, query] = hash.replace(/^#\/?/, "").split("?");
-  const [section, id = ""] = path.split("/");
+async function load() {
+  const own = (loading = { hash: location.hash, ...parse(location.hash), version: null, when: performance.now() });
   let content;
   try {
-    if (!PAGES.has(section)) throw new Error("There is no such page.");
-    await learn();
-    content = await PAGES.get(section)[Number(id !== "")](new URLSearchParams(query), encodeURIComponent(id));
+    const sync = await get("sync");
+    own.version = sync.generation + sync.version;
+    await learn(sync.generation);
+    content = await contentOf(own);
   } catch (error) {
-    if (error instanceof TypeError && path === shownPath) return; // The server is away; keep what is shown.
-    content = [h("h1", {}, "Cannot show this"), card("Why", h("p", { role: "alert" }, error.message), error.status === 401 && tokenForm("try again"))];
+    if (!(error instanceof Failure)) reportError(error);
+    if (error.status !== 404) own.version = null; // It is then tried again.
+    if (own.hash === shown.hash && error.status !== 404 && !shown.isError) {
+      if (loading === own) [problem.textContent, loading, shown.version] = [`This page could not be updated. ${error.message}`, null, null];
+      return;
+    }
+    content = errorPage(error);
+    own.isError = true;
   }
-  if (hash !== location.hash) return;
-  await swap(content.filter(Boolean), path !== shownPath && shownPath !== null);
-  shownPath = path;
-  document.title = `${main.querySelector("h1").textContent} · fedledger`;
-  for (const anchor of document.querySelectorAll("header nav a")) {
-    anchor.ariaCurrent = anchor.hash === `#/${section}` ? "page" : null;
-  }
-  main.dataset.shown = hash;
+  await pointerUp;
+  if (loading === own) await show(own, content);
+  if (loading !== own) return;
+  loading = null;
+  if (own.isOutdated) load();
 }
 
-/** Replaces the page, and keeps the keyboard's place in it and what was being typed. */
-async function swap(content, isAnotherPage) {
-  const active = main.contains(document.activeElement) ? document.activeElement : null;
-  const place = [...main.querySelectorAll(FOCUSABLE)].indexOf(active);
-  const scrolls = [...main.querySelectorAll(".scroll")].map((one) => [one.scrollLeft, one.scrollTop]);
-  main.replaceChildren(...content);
-  if (isAnotherPage) {
+const errorPage = (error) => [
+  h("h1", {}, "Cannot show this"),
+  card("Why",
+    h("p", { role: "alert" }, error instanceof Failure ? error.message : "The dashboard has a fault; the browser's console has the details."),
+    h("p", {}, error.status === 404 ? link("", "Go to the overview") : "This page keeps trying.")),
+];
+
+async function show(page, content) {
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
+  const selected = String(getSelection());
+  // With another key, nothing that components remember is carried over to another page or chain.
+  render(h(Fragment, { key: `${known.generation} ${page.path}` }, ...content), main);
+  if (page.path !== shown.path && shown.path !== null) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
-  } else if (place >= 0) {
-    const twin = document.getElementById(active.id) ?? main.querySelectorAll(FOCUSABLE)[place] ?? main;
-    if (twin.id === active.id && active.matches("input")) twin.value = active.value;
-    twin.focus({ preventScroll: true });
+  } else if (!isCollapsed && String(getSelection()) !== selected && anchorNode.isConnected && focusNode.isConnected) {
+    // A row that moves in a sorted table drops the selection in it.
+    const within = (node, offset) => [node, Math.min(offset, node.length ?? node.childNodes.length)];
+    getSelection().setBaseAndExtent(...within(anchorNode, anchorOffset), ...within(focusNode, focusOffset));
   }
-  await drawCharts(main);
-  if (!isAnotherPage) main.querySelectorAll(".scroll").forEach((one, at) => one.scrollTo(...(scrolls[at] ?? [0, 0])));
+  [shown, problem.textContent] = [page, ""];
+  document.title = `${main.querySelector("h1").textContent} · fedledger`;
+  for (const anchor of document.querySelectorAll("header nav a")) {
+    anchor.ariaCurrent = anchor.hash === `#/${page.path.split("/")[0]}` ? "page" : null;
+  }
+  await chartsDrawn();
+  main.dataset.shown = page.hash;
 }
 
-let queue = Promise.resolve();
-let isQueued = false;
-addEventListener("refresh", () => {
-  if (isQueued) return;
-  isQueued = true;
-  queue = queue.then(() => ((isQueued = false), render())).catch(reportError);
+// Nothing moves between the press and the release of a click.
+main.addEventListener("pointerdown", (event) => {
+  if (event.button !== 0 || event.target.closest("select")) return; // Their menus swallow the release.
+  pointerUp = new Promise((done) => {
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(done), { once: true });
+    setTimeout(done, 2000);
+  });
 });
-addEventListener("hashchange", refresh);
-
-let timer = null;
-function refreshSoon() {
-  timer ??= setTimeout(() => {
-    timer = null;
-    // A new page would close a list that is being chosen from.
-    document.activeElement.matches("select") ? refreshSoon() : refresh();
-  }, LIVE_MILLISECONDS);
-}
-
-function listen() {
-  const events = new EventSource("v1/events");
-  for (const kind of ["message", "observed", "reorg"]) events.addEventListener(kind, refreshSoon);
-  events.addEventListener("reorg", () => known.names.clear());
-  events.onopen = () => {
-    connection.textContent = "live";
-    refresh();
-  };
-  events.onerror = () => {
-    connection.textContent = "no connection";
-    if (events.readyState === EventSource.CLOSED) setTimeout(listen, 5000);
-  };
-}
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 function applyTheme() {
   const theme = localStorage.getItem("theme") ?? (prefersDark.matches ? "dark" : "light");
   document.documentElement.dataset.theme = theme;
   document.querySelector("#theme").textContent = theme === "dark" ? "Light" : "Dark";
-  refresh();
+  load();
 }
 prefersDark.addEventListener("change", applyTheme);
 document.querySelector("#theme").addEventListener("click", () => {
@@ -113,6 +89,10 @@ document.querySelector("#theme").addEventListener("click", () => {
   applyTheme();
 });
 document.querySelector("#skip").addEventListener("click", () => main.focus());
+addEventListener("hashchange", load);
+// A refresh waits for the load under way: were it to replace it, a slow page might never show.
+addEventListener("refresh", () => (loading ? (loading.isOutdated = true) : load()));
 
+main.replaceChildren();
 applyTheme();
-listen();
+watch(() => shown, () => loading ?? load());

@@ -1,27 +1,24 @@
-// Plotly charts in the page's colours. A chart keeps its element, so live updates do not flicker.
+// Plotly charts in the page's colours.
 
 import { h } from "./dom.js";
-import { nameOf } from "./format.js";
+import { shortName } from "./format.js";
+import { Component, createRef } from "./vendor/preact.mjs";
 
-const elements = new Map();
-const pending = new Map();
+let drawing = Promise.resolve();
+export const chartsDrawn = () => drawing;
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /** Plotly reads a few HTML tags, links among them, and templates in its labels. */
 export const escaped = (text) => text.replace(/[&<>"'%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 
-export function labelOf(address) {
-  const letters = [...nameOf(address)];
-  return escaped(letters.length > 18 ? `${letters.slice(0, 17).join("")}…` : letters.join(""));
-}
+export const labelOf = (address) => escaped(shortName(address, 18));
 
 export const line = (name, x, y, more = {}) =>
   ({ name, x, y, mode: x.length > 40 ? "lines" : "lines+markers", marker: { size: 5 }, ...more });
 
 /** `label` says what the chart shows, for those who cannot see it. */
 export function chart(label, traces, layout = {}, onclick = null) {
-  if (!elements.has(label)) elements.set(label, h("div", { role: "img", "aria-label": label }));
   const axis = { gridcolor: colour("line"), zerolinecolor: colour("line"), automargin: true, fixedrange: true };
   const rounds = new Set(traces.flatMap((trace) => trace.x)).size;
   const whole = {
@@ -37,27 +34,33 @@ export function chart(label, traces, layout = {}, onclick = null) {
     xaxis: { ...axis, ...(layout.xaxis ?? { title: { text: "round" }, dtick: rounds < 13 ? 1 : undefined }) },
     yaxis: { ...axis, ...layout.yaxis },
   };
-  elements.get(label).style.height = `${whole.height}px`;
-  pending.set(label, { traces, layout: whole, onclick });
-  return h("div", { "data-chart": label, style: `height: ${whole.height}px` });
+  return h(Chart, { label, traces, layout: whole, onclick });
 }
 
-/** Puts the charts into the page, which must be in the document so that they can be measured. */
-export async function drawCharts(page) {
-  const shown = new Set();
-  for (const slot of page.querySelectorAll("[data-chart]")) {
-    const label = slot.dataset.chart;
-    const [element, { traces, layout, onclick }] = [elements.get(label), pending.get(label)];
-    slot.replaceWith(element);
-    shown.add(label);
-    await Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
-    element.removeAllListeners("plotly_click");
-    if (onclick) element.on("plotly_click", ({ points }) => onclick(points[0]));
+/** Plotly owns what is inside the element. It redraws only when the figures have changed. */
+class Chart extends Component {
+  element = createRef();
+
+  componentDidMount() {
+    this.plot = this.element.current;
+    this.componentDidUpdate();
+    this.plot.on("plotly_click", ({ points }) => this.props.onclick?.(points[0]));
   }
-  for (const [label, element] of elements) {
-    if (!shown.has(label)) {
-      Plotly.purge(element);
-      elements.delete(label);
-    }
+
+  componentDidUpdate() {
+    const { traces, layout } = this.props;
+    const figures = JSON.stringify([traces, layout]);
+    if (figures === this.figures) return;
+    this.figures = figures;
+    const drawn = Plotly.react(this.plot, traces, layout, { displayModeBar: false, responsive: true });
+    drawing = Promise.allSettled([drawing, drawn]).then(() => {});
+  }
+
+  componentWillUnmount() {
+    drawing.then(() => Plotly.purge(this.plot));
+  }
+
+  render({ label, layout }) {
+    return h("div", { ref: this.element, role: "img", "aria-label": label, style: `height: ${layout.height}px` });
   }
 }

@@ -56,10 +56,4 @@ async def download(server: Server, cid: ModelCid) -> FileResponse:
 @router.get("/audit", responses=problems(401), openapi_extra=TOKEN_OPTIONAL)
 async def audit(server: Server, trusted: Trusted) -> Report:
     """As `fedledger audit --no-scores`. Without the token, only what needs no key."""
-    report = await server.audit(with_key=trusted)
-    if trusted:
-        return report
-    # A store's errors name this machine's folders and addresses.
-    hidden = {"message": "it is missing or damaged in this server's store"}
-    findings = [one.model_copy(update=hidden) if one.blob else one for one in report.findings]
-    return report.model_copy(update={"findings": findings})
+    return await server.audit(with_key=trusted)

@@ -23,7 +23,7 @@ export async function historyCharts(addresses) {
   const lines = await Promise.all(addresses.map(historyOf));
   // Plotly's own legend would crowd out the chart when names are long.
   const colours = colour("series").split(" ");
-  const key = (address, at) => h("span", { class: "key", style: `border-color: ${colours[at]}` }, memberLink(address));
+  const key = (address, at) => h("span", { key: address, class: "key", style: `border-color: ${colours[at]}` }, memberLink(address));
   const legend = addresses.length > 1 && h("div", { class: "row" }, addresses.map(key));
   const charts = columns(
     card("Reputation", chart("Reputation after each round", lines.map((pair) => pair[0]), { showlegend: false, yaxis: { range: [0, 1] } })),

@@ -1,6 +1,7 @@
+import { Locked } from "../actions.js";
 import { get, known } from "../api.js";
 import { chart, colour, line } from "../charts.js";
-import { card, code, columns, facts, figures, h, link, memberList, note, refresh, tokenForm } from "../dom.js";
+import { card, code, columns, facts, figures, h, link, memberList, note, refresh } from "../dom.js";
 import { amount, compact, fixed, metricName, percent, short } from "../format.js";
 
 const SHOWN_ROUNDS = 1000;
@@ -23,7 +24,7 @@ export default async function overview() {
       ["Round", `${federation.round} of ${federation.rounds}`, federation.ending ? `ended: ${federation.ending}` : `${federation.phase} phase`],
       [metric, fixed(accuracy), SOURCES[curve.source] ?? "not measured here"],
       ...others.map(([name, value]) => [metricName(name), fixed(value), SOURCES[curve.source]]),
-      ["Budget left", amount(federation.budget), `of ${amount(federation.funded)} tokens`],
+      ["Budget left", amount(federation.budget), "tokens"],
       ["Gas, last round", gas.length ? compact(gas.at(-1)) : "–", `${compact(gas.reduce((a, b) => a + b, 0))} in ${gas.length} rounds`],
       ["Members", String(federation.members), `${federation.seats} validators`],
     ),
@@ -31,12 +32,13 @@ export default async function overview() {
       card("Learning curve", learningCurve(curve.source, metric, column)),
       card("Gas a round", chart("Gas of each round", [{ type: "bar", x: column("round"), y: column("gas") }])),
     ),
-    columns(card("Now", now(federation)), card("Federation", identity(federation))),
+    columns(card("Now", now(federation)), card("Tokens", budget(federation))),
+    card("Federation", identity(federation)),
   ];
 }
 
 function learningCurve(source, metric, column) {
-  if (source === "withheld") return tokenForm("see the learning curve");
+  if (source === "withheld") return h(Locked, { purpose: "see the learning curve" });
   if (source === "none") return note("There is no learning curve yet. A devnet or a member's node has one once a round has settled. With secure aggregation, so has anyone with the federation's key, one round later.");
   const pooled = column("federation").map((one) => Object.values(one?.metrics ?? {})[0] ?? null);
   const beside = source === "holdout" && pooled.some((value) => value !== null) ? [line(`${metric}, all members`, column("round"), pooled)] : [];
@@ -58,12 +60,22 @@ function now({ ending, phase, deadline, waiting_for, committee, round, model }) 
   );
 }
 
-function identity({ address, chain_id, block, owner, round_reward, secrecy, odds }) {
+function budget({ funded, paid, refunded, budget, slashed, round_reward }) {
+  return facts(
+    ["Funded by the owner", amount(funded)],
+    ["Paid to members", amount(paid)],
+    Number(refunded) && ["Returned to the owner", amount(refunded)],
+    ["Left", amount(budget)],
+    ["Slashed from stakes", amount(slashed)],
+    ["A round pays", `up to ${amount(round_reward)}`],
+  );
+}
+
+function identity({ address, chain_id, block, owner, secrecy, odds }) {
   return facts(
     ["Contract", code(address)],
     ["Chain", `${chain_id}, at block ${block}`],
     ["Owner", code(owner)],
-    ["A round pays", `up to ${amount(round_reward)} tokens`],
     ["Who sees what", secrecy],
     ...odds.map((one) => [`If ${one.hostile} collude`, `they hold most validators in ${percent(one.majority)} of rounds, and win despite an appeal in ${percent(one.capture)}; in ${percent(one.capture_in_run)} of runs as long as this one, they win at least once`]),
   );

@@ -1,43 +1,72 @@
-import { get, getPage, known } from "../api.js";
+import { get, known } from "../api.js";
 import { chart, colour, labelOf } from "../charts.js";
-import { Pager, amended, card, code, facts, h, link, memberLink, memberList, note, table, verdict } from "../dom.js";
+import { amended, bad, card, code, facts, h, link, memberLink, memberList, note, prose, table, verdict } from "../dom.js";
 import { amount, short, whole } from "../format.js";
+import { Pager } from "../pager.js";
+import { penalties } from "./record.js";
 
 const KINDS = { shared: "Shared set", holdout: "Hold-outs" };
 
 export default async function round(query, id) {
-  const [updatePager, callPager] = [new Pager(query, "updates", 25), new Pager(query, "calls", 15)];
-  const [view, calls] = await Promise.all([get(`rounds/${id}`), getPage(`rounds/${id}/transactions`, callPager.query)]);
+  const pagers = [["updates", 25], ["calls", 15], ["attempts", 10]].map(([name, size]) => new Pager(query, name, size));
+  const [updatePager, callPager, attemptPager] = pagers;
+  const [view, calls] = await Promise.all([get(`rounds/${id}`), callPager.fetch(`rounds/${id}/transactions`)]);
   const [number, shown] = [view.round, updatePager.slice(view.updates)];
   const kind = query.get("scores") === "holdout" ? "holdout" : "shared";
-  const updateRows = shown.map((update) => [
-    memberLink(update.author, `?round=${number}`),
-    ...Object.keys(KINDS).map((name) => (update.median ? whole(update.median[name]) : "–")),
-    verdict(update),
-    update.reward === null ? "–" : amount(update.reward),
-  ]);
-  const callRows = calls.items.map((call) => [
-    call.name, call.member && memberLink(call.member), String(call.block), whole(call.gas), h("code", { title: call.transaction }, short(call.transaction)),
-  ]);
+  const median = (name) => (update) => (update.median ? whole(update.median[name]) : "–");
   return [
     h("div", { class: "row" }, h("h1", {}, `Round ${number}`),
       number > 1 && link(`rounds/${number - 1}`, "Previous round"),
       number < known.federation.round && link(`rounds/${number + 1}`, "Next round")),
-    card("Outcome", facts(
-      ["Status", `${view.status}; ${view.accepted} of ${view.submitted} updates accepted, ${amount(view.rewards)} tokens paid for training and ${amount(view.fees)} for validating`],
-      view.appealed_by && ["Appealed by", [memberLink(view.appealed_by), ", so this is the larger committee"]],
-      ["Committee", memberList(view.committee, 31)],
-      view.model && ["Model", link(`models/${view.model}`, code(view.model))],
-      view.model && ["Attested by", memberList(view.attesters, 31)],
-    )),
+    card("Outcome", outcome(view)),
+    view.attempts.some((one) => one.reason) && card("Attempts",
+      table("Attempts", attemptPager.slice(view.attempts), (one) => one.attempt, {
+        "Attempt": (one) => `Attempt ${one.attempt}`,
+        "Status": (one) => bad(one.reason, one.status),
+        "Why": (one) => prose(one.reason ?? "–"),
+        "Committee": (one) => prose(memberList(one.committee)),
+      }),
+      attemptPager.controls),
+    view.penalties.length > 0 && card("Penalties", penalties(query, view.penalties, "Member", (one) => memberLink(one.member))),
+    card("Updates",
+      table("Updates", shown, (update) => update.author, {
+        "Author": (update) => memberLink(update.author, `?round=${number}`),
+        "Verdict": verdict,
+        "Reward": (update) => (update.reward === null ? "–" : amount(update.reward)),
+        "Median, shared set": median("shared"),
+        "Median, hold-outs": median("holdout"),
+      }),
+      updatePager.controls,
+      note("An author's link explains its verdict and its reward.")),
     card("The committee's scores",
       h("div", { class: "row" }, Object.entries(KINDS).map(([name, text]) =>
-        (name === kind ? h("strong", {}, text) : h("a", { href: amended({ scores: name }), id: "kind" }, text)))),
-      heatMap(shown, kind, number),
-      updatePager.controls(view.updates.length)),
-    card("Updates", table("Updates", ["Author", "Median, shared set", "Median, hold-outs", "Verdict", "Reward"], updateRows)),
-    card("Transactions", table("Transactions", ["Event", "Member", "Block", "Gas", "Hash"], callRows), callPager.controls(calls.total)),
+        h("a", { href: amended({ scores: name }), "aria-current": name === kind && "true" }, text))),
+      heatMap(shown, kind, number)),
+    card("Transactions",
+      table("Transactions", calls, (call) => call.transaction, {
+        "First event": (call) => call.name,
+        "Member": (call) => (call.member ? memberLink(call.member) : "–"),
+        "Block": (call) => call.block,
+        "Gas": (call) => whole(call.gas),
+        "Hash": (call) => h("code", { title: call.transaction }, short(call.transaction)),
+      }),
+      callPager.controls),
   ];
+}
+
+function outcome(view) {
+  const authors = new Set(view.updates.map((update) => update.author));
+  const late = view.trainers.filter((address) => !authors.has(address));
+  return facts(
+    ["Status", `${view.status}; ${view.accepted} of ${view.submitted} updates accepted`],
+    ["Paid", `${amount(view.rewards)} tokens for training and ${amount(view.fees)} for validating`],
+    !view.paid && ["Unpaid", "Its trainers were chosen by what they declared, so training earns nothing in this round."],
+    late.length && ["No update from", memberList(late)],
+    view.appealed_by && ["Appealed by", [memberLink(view.appealed_by), ", so this is the larger committee"]],
+    ["Committee", memberList(view.committee, 31)],
+    view.model && ["Model", link(`models/${view.model}`, code(view.model))],
+    view.model && ["Attested by", memberList(view.attesters, 31)],
+  );
 }
 
 function heatMap(updates, kind, number) {
