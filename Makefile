@@ -19,6 +19,8 @@ devnet: .venv/installed
 
 test:
 	$(MAKE) -j2 --output-sync lint forge tools
+	@# The tests start hundreds of processes, which may not be allowed to keep bytecode themselves.
+	$(BIN)/python -m compileall -q fedledger devnet node p2p incentives
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: lint-python lint-solidity slither

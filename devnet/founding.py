@@ -1,6 +1,7 @@
 """Brings a devnet's federation onto its chain, or gets one that is there going again."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 from eth_typing import ChecksumAddress
 from web3.types import TxParams, Wei
@@ -9,6 +10,7 @@ from devnet.options import Options
 from devnet.peer_specs import PeerSpec
 from node.chain.client import Client
 from node.chain.indexer import Indexer
+from node.chain.limits import MAX_TRANSACTION_GAS
 from node.chain.proposals import Amendment, Change
 from node.chain.records import Phase
 from node.chain.sender import Sender
@@ -19,6 +21,8 @@ from node.lifecycle.founding import Draft
 from node.storage.home import Home
 
 GAS_MONEY = Wei(5 * 10**18)
+BATCH = 100
+"""Admissions that fit into one transaction."""
 
 
 async def found(
@@ -34,9 +38,11 @@ async def found(
     key.save(home.folder / "keys" / "owner.json", "")
     for spec in peers:
         spec.key.save(home.folder / "keys" / f"{spec.name}.json", "")
-        address = spec.key.address
-        await federation.write(owner, "admit", address, spec.weight, spec.name, gas=300_000)
-        await token.write(owner, "transfer", address, stake, gas=100_000)
+    for batch in batched(peers, BATCH, strict=False):
+        admissions = [federation.encode("admit", s.key.address, s.weight, s.name) for s in batch]
+        transfers = [token.encode("transfer", spec.key.address, stake) for spec in batch]
+        for contract, calls in ((federation, admissions), (token, transfers)):
+            await contract.write(owner, "multicall", calls, gas=MAX_TRANSACTION_GAS)
     home.save_locator(indexer.locator.amended(rpc=options.rpc, ipfs=options.ipfs))
     options.save()
     await indexer.sync()

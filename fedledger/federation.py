@@ -4,8 +4,9 @@ import secrets
 import shutil
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -47,10 +48,11 @@ IPFS_SEARCH_SECONDS = 30
 
 
 class Federation:
-    """Every method reads the chain afresh. Token amounts are in the token's smallest unit."""
+    """Every method first reads what is new on the chain. Amounts are in the smallest unit."""
 
     def __init__(self, home: Home, locator: Locator, is_kept: bool = True) -> None:
         self._home, self._locator, self._is_kept = home, locator, is_kept
+        self._idle: deque[Indexer] = deque(maxlen=1)
 
     @classmethod
     def open(cls, dir: str | Path, *, rpc: str | None = None, ipfs: str | None = None) -> Self:
@@ -212,10 +214,10 @@ class Federation:
         """By each of the `measures`. It runs the task's code, so name one that is not built in."""
         from node.audit.contributions import contributions
 
-        ledger, store = self._gathered(), self._store()
-        if self.key() is None:
+        key, ledger, store = self.key(), self._gathered(), self._store()
+        if key is None:
             raise ConfigError("updates are encrypted; give the --key that the invite is for")
-        blobs = BlobStore(store.get(ledger.charter), self.key(), store)
+        blobs = BlobStore(store.get(ledger.charter), key, store)
         if not (folder := find_task(task) if task else built_in_task(blobs.charter.files)):
             raise ConfigError("this runs the task's code, so read it and give it as --task")
         path = None if data is None else Path(data)
@@ -243,7 +245,7 @@ class Federation:
         for home in homes:
             if home.locator().address != self.address:
                 raise ConfigError(f"{home.folder} holds another federation")
-        ledger = self._read(lambda ledger: ledger)
+        ledger = self._own_ledger()
         return wait_for(self._gather(ledger, [home.blocks for home in homes]))
 
     def in_tokens(self, units: int) -> str:
@@ -367,7 +369,9 @@ class Federation:
         return wait_for(run())
 
     @asynccontextmanager
-    async def follow(self, writable: bool = False) -> AsyncIterator[Indexer]:
+    async def follow(
+        self, writable: bool = False, is_shared: bool = True
+    ) -> AsyncIterator[Indexer]:
         """For fedledger's own commands; not part of the stable API."""
         async with AsyncExitStack() as stack:
             if self._locator.rpc is None and self._home.exists:
@@ -378,7 +382,13 @@ class Federation:
             else:
                 url = self._locator.require_rpc()
             client = await stack.enter_async_context(Client(url))
-            yield await Indexer.start(client, self._locator.amended(confirmations=0))
+            earlier = None
+            with suppress(IndexError):  # Threads must not share one.
+                earlier = self._idle.pop()
+            indexer = await Indexer.start(client, self._locator.amended(confirmations=0), earlier)
+            yield indexer
+            if is_shared:
+                self._idle.append(indexer)
 
     def inheritance(self) -> Inheritance:
         """For fedledger's own commands, too."""
@@ -400,8 +410,17 @@ class Federation:
         return wait_for(run())
 
     def _gathered(self) -> Ledger:
-        wait_for(self._gather(ledger := self._read(lambda ledger: ledger)))
+        wait_for(self._gather(ledger := self._own_ledger()))
         return ledger
+
+    def _own_ledger(self) -> Ledger:
+        """One that no later call moves on."""
+
+        async def run() -> Ledger:
+            async with self.follow(is_shared=False) as indexer:
+                return indexer.ledger
+
+        return wait_for(run())
 
     async def _gather(self, ledger: Ledger, others: Sequence[DiskStore] = ()) -> int:
         if self._locator.ipfs:

@@ -9,7 +9,7 @@ import ipfshttpclient
 from ipfshttpclient import exceptions
 from yarl import URL
 
-from p2p.cid import DAG_CBOR, Cid
+from p2p.cid import BLAKE3, DAG_CBOR, Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, StoreError
 from p2p.http import is_loopback
 from p2p.store import checked
@@ -49,7 +49,7 @@ class KuboStore:
     def put(self, cid: Cid, block: bytes) -> None:
         codec = "dag-cbor" if cid.codec == DAG_CBOR else "raw"
         with self._explained():
-            options = {"cid-codec": codec, "mhtype": "sha2-256"}
+            options = {"cid-codec": codec, "mhtype": "blake3" if cid.hash == BLAKE3 else "sha2-256"}
             stored = self._client.block.put(io.BytesIO(block), opts=options)["Key"]
         if stored != str(cid):
             raise StoreError(f"Kubo at {self._name} stored block {cid} as {stored}")

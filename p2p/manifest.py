@@ -1,4 +1,8 @@
-"""A blob is a public dag-cbor manifest over named parts, each cut into encrypted shards."""
+"""A blob is a public dag-cbor manifest over named parts, each cut into encrypted shards.
+
+Version 1 has AES-SIV and SHA-256. Version 2 has AES-GCM and BLAKE3, which together are several
+times as fast. Its nonces are a keyed hash of each shard, so it is deterministic too.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,16 +10,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import cbor2
+from blake3 import blake3
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 
-from p2p.cid import DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
+from p2p.cid import BLAKE3, DAG_CBOR, MAX_BLOCK_BYTES, RAW, SHA256, Cid
 from p2p.errors import MalformedError
 from p2p.store import BlockStore
 
-VERSION = 1
+VERSION = 2
 KEY_BYTES = 64
-SHARD_BYTES = MAX_BLOCK_BYTES - 16  # AES-SIV adds a 16-byte tag.
+SHARD_BYTES = MAX_BLOCK_BYTES - 16  # The cipher adds a 16-byte tag.
+NONCE_BYTES = 12
 _LINK_TAG = 42
 
 Header = Mapping[str, str | int | bytes]
@@ -26,10 +32,13 @@ Chunks = Iterable[bytes | memoryview]
 class Manifest:
     header: Header
     parts: Mapping[str, Sequence[Cid]]
+    nonces: Mapping[str, bytes] | None = None
+    """For each part, its shards' one after the other. Version 1 has none."""
 
     def encode(self) -> bytes:
         parts = {name: list(map(link_to, shards)) for name, shards in self.parts.items()}
-        return cbor2.dumps({"v": VERSION, "header": self.header, "parts": parts}, canonical=True)
+        version = {"v": 1} if self.nonces is None else {"v": VERSION, "nonces": self.nonces}
+        return cbor2.dumps({"header": self.header, "parts": parts, **version}, canonical=True)
 
     @classmethod
     def decode(cls, block: bytes) -> Self:
@@ -42,20 +51,29 @@ class Manifest:
                 # Decoding other tags, such as fractions and patterns, can take minutes.
                 semantic_decoders=defaultdict(lambda: _refuse_tag, {_LINK_TAG: _link}),
             )
-            if body["v"] != VERSION:
-                raise MalformedError(f"the manifest is not of version {VERSION}")
-            parts = body["parts"]
-            manifest = cls(body["header"], parts)
+            if body["v"] not in (1, VERSION):
+                raise MalformedError(f"the manifest is not of version 1 or {VERSION}")
+            parts, nonces = body["parts"], body.get("nonces")
+            manifest = cls(body["header"], parts, nonces)
+            kind = (RAW, SHA256 if nonces is None else BLAKE3)
             if (
                 all(type(name) is str for name in (*manifest.header, *parts))
                 and all(type(value) in (str, int, bytes) for value in manifest.header.values())
-                and all(type(cid) is Cid and cid.codec == RAW for cid in manifest.shards)
+                and all(
+                    type(cid) is Cid and (cid.codec, cid.hash) == kind for cid in manifest.shards
+                )
+                and manifest._has_its_nonces()
                 and manifest.encode() == block
             ):
                 return manifest
         except cbor2.CBORError, LookupError, TypeError, AttributeError, ValueError:
             pass
         raise MalformedError("the block is not a manifest")
+
+    def _has_its_nonces(self) -> bool:
+        due = {name: (bytes, NONCE_BYTES * len(shards)) for name, shards in self.parts.items()}
+        given = self.nonces
+        return given is None or {name: (type(one), len(one)) for name, one in given.items()} == due
 
     @property
     def shards(self) -> list[Cid]:
@@ -79,8 +97,13 @@ class Manifest:
             raise MalformedError("the manifest's shards do not fit the model's shape")
 
     def unseal(self, key: bytes, part: str, index: int, shard: bytes) -> bytes:
+        place = _place(self.header, part, index)
         try:
-            plain = AESSIV(key).decrypt(shard, _place(self.header, part, index))
+            if self.nonces is None:
+                plain = AESSIV(key).decrypt(shard, [place])
+            else:
+                nonce = self.nonces[part][NONCE_BYTES * index : NONCE_BYTES * (index + 1)]
+                plain = AESGCM(key[:32]).decrypt(nonce, shard, place)
         except InvalidTag:
             raise MalformedError("a shard does not open with the federation's key") from None
         if len(plain) != SHARD_BYTES and index < len(self.parts[part]) - 1:
@@ -104,17 +127,23 @@ def seal(key: bytes, header: Header, parts: Mapping[str, Chunks]) -> Blob:
 
 
 def sealed_blocks(
-    key: bytes, header: Header, parts: Mapping[str, Chunks]
+    key: bytes, header: Header, parts: Mapping[str, Chunks], version: int = VERSION
 ) -> Iterator[tuple[Cid, bytes]]:
     """The shards, then the manifest. Everyone who seals the same bytes gets the same blocks."""
-    cipher = AESSIV(key)
     listed: dict[str, list[Cid]] = {name: [] for name in parts}
+    nonces = dict.fromkeys(parts, b"")
     for name, chunks in parts.items():
         for index, plain in enumerate(_cut(chunks)):
-            shard = cipher.encrypt(plain, _place(header, name, index))
-            listed[name].append(Cid.of(shard))
-            yield listed[name][-1], shard
-    manifest = Manifest(header, listed).encode()
+            place = _place(header, name, index)
+            if version == 1:
+                cid = Cid.of(shard := AESSIV(key).encrypt(plain, [place]))
+            else:
+                nonce = blake3(place, key=key[32:]).update(plain).digest(NONCE_BYTES)
+                cid = Cid.of(shard := AESGCM(key[:32]).encrypt(nonce, plain, place), RAW, BLAKE3)
+                nonces[name] += nonce
+            listed[name].append(cid)
+            yield cid, shard
+    manifest = Manifest(header, listed, None if version == 1 else nonces).encode()
     yield Cid.of(manifest, DAG_CBOR), manifest
 
 
@@ -144,5 +173,5 @@ def _refuse_tag(*_: object) -> None:
     raise ValueError("a tag that is no link")
 
 
-def _place(header: Header, part: str, index: int) -> list[bytes]:
-    return [cbor2.dumps([header, part, index], canonical=True)]
+def _place(header: Header, part: str, index: int) -> bytes:
+    return cbor2.dumps([header, part, index], canonical=True)

@@ -26,8 +26,8 @@ class BlockStore(Protocol):
 
 
 async def run_job[T](store: BlockStore, blocks: int, job: Callable[[], T]) -> T:
-    """On a thread, unless it is about one local block: the hand-over would then cost as much."""
-    if store.is_remote or blocks > 1:
+    """On a thread, unless it is about a few local blocks: the hand-over would cost as much."""
+    if store.is_remote or blocks > 4:
         return await asyncio.to_thread(job)
     await asyncio.sleep(0)
     return job()

@@ -14,7 +14,7 @@ VISIT = "fedledger.2.visit"
 MAX_FRAME_BYTES = MAX_BLOCK_BYTES + 1024
 MAX_ROUTE = 32
 MAX_ITEMS = 1024
-MAX_LETTER_BYTES = 5000
+MAX_LETTER_BYTES = 16_000
 
 Address = Annotated[str, Meta(max_length=64)]
 Signature = Annotated[bytes, Meta(max_length=65)]

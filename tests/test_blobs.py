@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import dag_cbor
@@ -6,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from multiformats import CID, multihash
 
-from p2p.cid import DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
+from p2p.cid import BLAKE3, DAG_CBOR, MAX_BLOCK_BYTES, RAW, Cid
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError, StoreError
 from p2p.kubo import KuboStore
-from p2p.manifest import SHARD_BYTES, Manifest, seal
+from p2p.manifest import SHARD_BYTES, Manifest, seal, sealed_blocks
 from p2p.store import DiskStore
 from p2p.stream import Stream
 from support import free_port
@@ -79,13 +80,37 @@ def test_shards_fit_a_block_hide_the_data_and_are_bound_to_their_place():
     assert opened(blob, "part") == LARGE
     for attempt in (
         lambda: manifest.unseal(KEY, "part", 0, shards[1]),
-        lambda: Manifest(HEADER | {"round": 4}, manifest.parts).unseal(KEY, "part", 0, shards[0]),
+        lambda: replace(manifest, header=HEADER | {"round": 4}).unseal(KEY, "part", 0, shards[0]),
         lambda: manifest.unseal(KEY[::-1], "part", 0, shards[0]),
         lambda: manifest.expect(HEADER | {"round": 4}, {"part": len(LARGE)}),
         lambda: manifest.expect(HEADER, {"part": SHARD_BYTES}),
     ):
         with pytest.raises(MalformedError):
             attempt()
+
+
+def test_no_nonce_serves_two_plaintexts_or_two_places():
+    def nonces(header, data):
+        blob = seal(KEY, header, {"a": [data], "b": [data]})
+        joined = b"".join(Manifest.decode(blob.blocks[blob.root]).nonces.values())
+        return [joined[at : at + 12] for at in range(0, len(joined), 12)]
+
+    same, other = bytes(2 * SHARD_BYTES), b"\1" * 2 * SHARD_BYTES
+    found = [*nonces(HEADER, same), *nonces(HEADER, other), *nonces({"round": 4}, same)]
+    assert len(set(found)) == len(found) == 12
+
+
+def test_a_manifest_has_the_hash_and_the_nonces_of_its_version():
+    old, new = (
+        Manifest.decode([*sealed_blocks(KEY, HEADER, {"a": [b"x"]}, version)][-1][1])
+        for version in (1, 2)
+    )
+    assert (old.nonces, new.shards[0].hash) == (None, BLAKE3)
+    for nonces in (None, {}, {"a": bytes(11)}, {"a": "twelve chars"}, {**new.nonces, "b": b""}):
+        with pytest.raises(MalformedError):
+            Manifest.decode(replace(new, nonces=nonces).encode())
+    with pytest.raises(MalformedError):
+        Manifest.decode(replace(old, nonces=new.nonces).encode())
 
 
 def test_the_disk_store_tells_missing_from_altered(tmp_path):

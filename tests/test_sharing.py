@@ -12,6 +12,7 @@ from node.secure.sharing import (
     Masked,
     Probe,
     Share,
+    SketchProbes,
     agreed_seed,
     inner_products,
     is_usable,
@@ -38,6 +39,20 @@ def test_shares_add_up_to_the_vector_and_to_its_inner_products(seed, first, seco
     assert np.abs(np.concatenate(dithered) - levels).max() <= DITHER
     expected = [int(secret[span] @ own) for span, own in zip(sections, dithered, strict=True)]
     assert signed_sums(inner_products(shares, probes)) == expected
+
+
+@given(st.integers(0, 99), st.sampled_from([5, CHUNK, 2 * CHUNK + 3]))
+def test_a_probe_of_the_sketch_is_one_of_the_vector_repeated_under_the_signs(seed, size):
+    random, width = np.random.default_rng(seed), min(size, CHUNK)
+    secret, signs = random.integers(-(2**20), 2**20, size), random.choice(np.int8([-1, 1]), size)
+    shares = [Share(SEEDS[:1], [Masked(secret, SEEDS)]), Share(SEEDS[1:2]), Share(SEEDS[2:])]
+    narrow = Probe(slice(0, width), random.integers(-(2**14), 2**14, width), b"d" * 32)
+    rows = inner_products(
+        shares, [Probe(slice(0, size), secret, b"e" * 32)], SketchProbes(signs, [narrow])
+    )
+    assert signed_sums(rows)[1] == secret @ (
+        np.resize(whole(narrow, [narrow.section]), size) * signs
+    )
 
 
 def test_no_two_pieces_have_the_same_mask():

@@ -3,8 +3,9 @@
 import json
 import os
 import tempfile
+from operator import attrgetter
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
 from devnet.options import Options
 from devnet.peer_specs import PeerSpecs
@@ -15,8 +16,10 @@ from node.learning.tasks.loader import Task, find_task
 from node.learning.training.learner import Learner
 
 ROOT = HERE.parents[1]
-TASKS = {"MLP": find_task("fashion-mnist"), "LeNet": HERE / "tasks" / "lenet"}
+TASKS = {"MLP": find_task("fashion-mnist")}
+TASKS |= {"LeNet": HERE / "tasks" / "lenet", "ResNet-18": HERE / "tasks" / "resnet"}
 MOST_ROUNDS = 40
+STEADY = attrgetter("steady")
 OFFLINE = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -41,13 +44,13 @@ class Comparison:
         folder = tempfile.mkdtemp(dir=self.folder)
         return devnet(folder, *(f"--{k}={v}" for k, v in given.items()), *extra, **watching)
 
-    def flower(self, tuned=False, **watching):
-        """`tuned` is FedAvgM with fedledger's loss."""
+    def flower(self, kind="plain", **watching):
+        """Plain FedAvg, "secure" under SecAgg+, or "tuned": FedAvgM with fedledger's loss."""
         job = self.specs.settings.model_dump(include={"learning_rate", "batch_size"})
         job |= {"task": str(self.task.folder / "task.py"), "seed": self.options.seed}
         job |= {"rows": [peer.local_data.train.rows.tolist() for peer in self.specs.peers]}
         (self.folder / "job.json").write_text(
-            json.dumps(job | {"rounds": self.rounds, "tuned": tuned})
+            json.dumps(job | {"rounds": self.rounds, "kind": kind})
         )
         environment = {**os.environ, **OFFLINE, "BENCHMARK_JOB": str(self.folder / "job.json")}
         environment["PYTHONPATH"] = os.pathsep.join(map(str, (HERE, ROOT)))
@@ -67,74 +70,67 @@ class Comparison:
         return seconds / len(os.sched_getaffinity(0))
 
 
-def compare(name, runs, measure, unit, target, alone=""):
-    ours, *theirs = (median(map(measure, own)) for own in zip(*runs, strict=True))
-    ratio = theirs[0] / ours
-    tuned = f"{theirs[1]:.2f} {unit}" if theirs[1:] else ""
-    cells = (f"{ours:.2f} {unit}", f"{theirs[0]:.2f} {unit}", tuned, alone)
-    row(name, *cells, judged(f"{ratio:.2f}×", ratio >= target), f"{target}×")
+def compare(name, pairs, measure, unit, target):
+    """Each pair is a run of ours and one of Flower's."""
+    ours, theirs = (median(map(measure, own)) for own in zip(*pairs, strict=True))
+    ratio = judged(f"{theirs / ours:.2f}×", theirs / ours >= target)
+    row(name, f"{ours:.2f} {unit}", f"{theirs:.2f} {unit}", ratio, f"{target}×")
+    return ours, theirs
 
 
 def run(scratch, seeds):
-    warm_up = Comparison(scratch, "MLP", 2, 1, 0.5, 0)
+    warm_up = Comparison(scratch, "MLP", 3, 1, 0.5, 0)
     warm_up.ours()
     warm_up.flower()
-    titles = ("fedledger", "Flower, FedAvg", "Flower, FedAvgM and our loss", "Training alone")
-    heading("Fashion-MNIST", *titles, "FedAvg over fedledger", "Target")
+    heading("Fashion-MNIST", "fedledger", "Flower", "Flower over fedledger", "Target")
     whole_runs(scratch, seeds)
     races(scratch, seeds)
-    for model, peers, rounds in (("MLP", 100, 5), ("LeNet", 10, 3), ("LeNet", 100, 3)):
-        comparison, memory = (
-            Comparison(scratch, model, peers, rounds, 0.5, seeds[0]),
-            model == "MLP",
-        )
-        runs = [(comparison.ours(memory=memory), comparison.flower(memory=memory))]
-        steady(f"{model}, {peers} peers", runs, comparison)
-        if memory:
-            compare("Peak memory, 100 peers", runs, lambda run: run.memory / 1e9, "GB", 2)
+    many = Comparison(scratch, "MLP", 100, 5, 0.5, seeds[0])
+    steady("MLP, 100 peers", many, [(many.ours(), many.flower("secure"))], 2)
+    pairs = [(many.ours(secure=False), many.flower())]
+    compare("An open round against FedAvg: MLP, 100 peers", pairs, STEADY, "s", 1)
+    for model, peers in (("LeNet", 10), ("LeNet", 100), ("ResNet-18", 10)):
+        one = Comparison(scratch, model, peers, 3, 0.5, seeds[0])
+        steady(f"{model}, {peers} peers", one, [(one.ours(), one.flower("secure"))], 1.2)
 
 
 def whole_runs(scratch, seeds):
-    runs, presets = [], []
+    runs = []
     for seed in seeds:
-        comparison = Comparison(scratch, "MLP", 10, 10, 0.5, seed)
-        runs.append((comparison.ours(), comparison.flower(), comparison.flower(tuned=True)))
-        presets.append(comparison.ours("--set=preset=fedavg"))
-    compare("MLP, 10 peers, 10 rounds, whole process", runs, lambda run: run.seconds, "s", 2)
-    reached = (median(run.accuracies[-1] for run in own) for own in zip(*runs, strict=True))
-    row("… and its accuracy", *(f"{accuracy:.1%}" for accuracy in reached), "", "", "")
-    ours, theirs = (
-        100 * mean(r.accuracies[-1] for r in own) for own in (presets, [r[1] for r in runs])
-    )
-    gap = judged(f"{theirs - ours:+.2f} points", abs(theirs - ours) <= 0.5)
-    row('… with `preset = "fedavg"`, mean', f"{ours:.2f}%", f"{theirs:.2f}%", "", "", gap, "±0.5")
-    steady("MLP, 10 peers", runs, comparison)
+        one = Comparison(scratch, "MLP", 10, 10, 0.5, seed)
+        runs.append((one.ours(), one.flower("secure"), one.ours(secure=False), one.flower()))
+    ours, secure, opened, plain = zip(*runs, strict=True)
+    for name, theirs, target in (("SecAgg+", secure, 3), ("FedAvg", plain, 2)):
+        title = f"Ten rounds against {name}, whole process: MLP, 10 peers"
+        compare(title, zip(ours, theirs, strict=True), lambda run: run.seconds, "s", target)
+        reached = (median(run.accuracies[-1] for run in own) for own in (ours, theirs))
+        row("… and the accuracy", *(f"{accuracy:.1%}" for accuracy in reached), "", "")
+    steady("MLP, 10 peers", one, zip(ours, secure, strict=True), 2)
+    pairs = zip(opened, plain, strict=True)
+    compare("An open round against FedAvg: MLP, 10 peers", pairs, STEADY, "s", 1)
 
 
 def races(scratch, seeds):
     def reached(run):
         return run.accuracies[-1] >= 0.8
 
+    def counts(runs):
+        return ", ".join(f"{'' if reached(run) else 'over '}{len(run.times)}" for run in runs)
+
     runs = []
     for seed in seeds:
-        comparison = Comparison(scratch, "MLP", 10, MOST_ROUNDS, 0.1, seed)
-        runs.append(
-            [comparison.ours(until=reached), *(comparison.flower(t, until=reached) for t in (0, 1))]
-        )
-    compare("To 80% at Dirichlet 0.1", runs, lambda run: run.times[-1], "s", 3)
-    counts = (
-        ", ".join(f"{'' if reached(run) else 'over '}{len(run.times)}" for run in own)
-        for own in zip(*runs, strict=True)
-    )
-    row("… in rounds, by seed", *counts, "", "", "")
+        one = Comparison(scratch, "MLP", 10, MOST_ROUNDS, 0.1, seed)
+        theirs = (one.flower(kind, until=reached) for kind in ("plain", "tuned"))
+        runs.append([one.ours(until=reached), *theirs])
+    ours, plain, tuned = zip(*runs, strict=True)
+    for name, theirs, target in (("FedAvg", plain, 3), ("FedAvgM with our loss", tuned, 2)):
+        title = f"To 80% at Dirichlet 0.1, against {name}"
+        compare(title, zip(ours, theirs, strict=True), lambda run: run.times[-1], "s", target)
+        row("… in rounds, by seed", counts(ours), counts(theirs), "", "")
 
 
-def steady(name, runs, comparison):
-    compare(
-        f"A round, {name}",
-        runs,
-        lambda run: run.steady,
-        "s",
-        1,
-        f"{comparison.training_alone():.2f} s",
-    )
+def steady(name, comparison, pairs, target):
+    times = compare(f"A round against SecAgg+: {name}", pairs, STEADY, "s", target)
+    alone = comparison.training_alone()
+    above = (f"{one - alone:.2f} s" for one in times)
+    row(f"… above training alone, which takes {alone:.2f} s", *above, "", "")

@@ -78,7 +78,7 @@ def _sample(process, run):
             time.sleep(1)
 
 
-def devnet(folder, *options, secure=False, **watching):
+def devnet(folder, *options, secure=True, **watching):
     mode = ("--set", f"secure_aggregation={str(secure).lower()}")
     return watch([FEDLEDGER, "devnet", "--dir", folder, *mode, *options], **watching)
 

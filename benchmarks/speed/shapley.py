@@ -23,7 +23,7 @@ from node.learning.training.learner import Learner
 from node.learning.training.objective import Objective
 from node.learning.valuation.game import UpdatePath
 from node.learning.valuation.metrics.path_integral import path_integral
-from node.system.tuning import onednn_keeps_precision, onednn_products
+from node.system.tuning import onednn_is_better, onednn_products
 
 ROUND = 3
 MOST_EVALUATIONS, REFERENCE_EVALUATIONS = 2048, 4096
@@ -108,7 +108,7 @@ def run(scratch, seeds):
             round_ = Round(peers, seed)
             round_.batch = round_.shared.batch(round_.shared.rows)
             # The other methods get the same matrix products as ours.
-            with onednn_products() if onednn_keeps_precision() else nullcontext():
+            with onednn_products() if onednn_is_better() else nullcontext():
                 compare(round_, peers, targets, seed)
 
 

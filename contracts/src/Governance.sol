@@ -2,14 +2,16 @@
 pragma solidity ^0.8.28;
 
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
+import {Multicall} from "@openzeppelin/contracts/utils/Multicall.sol";
 import {FederationState} from "./FederationState.sol";
 import {Bitmap} from "./libraries/Bitmap.sol";
 import {Settlement} from "./libraries/Settlement.sol";
 
 /// @notice Who is a member, and how the members amend a running federation.
 /// @dev `Federation` creates this contract and runs it on its own storage, as one contract would be
-/// too large. Called directly, it has no members and no tokens.
-contract Governance is FederationState {
+/// too large. Called directly, it has no members and no tokens. `multicall` makes several calls
+/// to the federation in one transaction, each with the same checks as if it came alone.
+contract Governance is FederationState, Multicall {
     using Bitmap for uint256[4];
     using SafeCast for uint256;
 

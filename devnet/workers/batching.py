@@ -1,4 +1,4 @@
-"""The peers of one worker share an indexer, and send their transactions together."""
+"""The peers of one worker share an indexer, and a thread to compute on."""
 
 import asyncio
 import sys
@@ -15,7 +15,6 @@ from node.chain.locator import Locator
 from node.system.concurrency import at_most
 
 BUSY_SECONDS = 1.0
-BATCH_SECONDS = 0.4
 
 
 class BatchingIndexer(Indexer):
@@ -40,17 +39,14 @@ class BatchingIndexer(Indexer):
             self._running = None
 
     async def compute[T](self, job: Callable[[], T]) -> T:
-        """Peers whose jobs are done wait briefly for the others, so that they share a block."""
         self._jobs += 1
         self._idle.clear()
         try:
-            result = await asyncio.wrap_future(self._thread.submit(self._timed, job))
+            return await asyncio.wrap_future(self._thread.submit(self._timed, job))
         finally:
             self._jobs -= 1
             if not self._jobs:
                 self._idle.set()
-        await at_most(BATCH_SECONDS - time.monotonic() % BATCH_SECONDS, self._idle.wait())
-        return result
 
     @override
     async def _rest(self, seconds: float) -> None:

@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, Self
 
-from eth_typing import ABIComponent, BlockNumber
+from eth_abi.exceptions import DecodingError
+from eth_typing import BlockNumber
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
 from hexbytes import HexBytes
-from web3.exceptions import BadFunctionCallOutput, ContractLogicError
+from web3.exceptions import ContractLogicError
 from web3.types import BlockIdentifier, TxParams, TxReceipt
 
-from node.chain.artifacts import FEDERATION, artifact, decode_error
+from node.chain.artifacts import FEDERATION, artifact, decode_error, decode_values, function_of
 from node.chain.client import Client
 from node.chain.limits import MAX_TRANSACTION_GAS
 from node.chain.sender import Sender
@@ -20,7 +21,7 @@ from node.errors import ChainError, RevertedError
 from node.legacy import is_released_contract
 
 CONSTRUCTOR_BYTES = 20 * 32
-_ADVANCE = "0x" + keccak(b"advance()")[:4].hex()
+_ADVANCE = keccak(b"advance()")[:4]
 
 _REASONS = {
     "NotOwner": "{0} is not the federation's owner; use the key that created it",
@@ -44,7 +45,7 @@ _REASONS = {
 class Contract:
     def __init__(self, client: Client, name: str, address: str) -> None:
         self.client, self.address = client, to_checksum_address(address)
-        self._contract = client.eth.contract(self.address, abi=artifact(name).abi)
+        self._name = name
 
     @classmethod
     async def deploy(cls, sender: Sender, name: str, *arguments: object) -> tuple[Self, int]:
@@ -58,21 +59,17 @@ class Contract:
         self, function: str, *arguments: object, block: BlockIdentifier = "latest"
     ) -> Any:
         """A struct's fields are attributes."""
-        call = self._contract.functions[function](*arguments)
+        outputs = function_of(self._name, function).outputs
         try:
             with _explained():
-                result = await call.call(None, block)
-        except BadFunctionCallOutput:
+                data = await self.client.eth.call(self._call(function, arguments), block)
+            values = decode_values(outputs, data, SimpleNamespace)
+        except DecodingError:
             raise ChainError(
                 f"no contract with {function}() is at {self.address} "
                 f"on chain {self.client.chain_id}"
             ) from None
-        outputs = call.abi["outputs"]
-        return (
-            [*map(_named, outputs, result, strict=True)]
-            if outputs[1:]
-            else _named(outputs[0], result)
-        )
+        return values if outputs[1:] else values[0]
 
     async def write(
         self, sender: Sender, function: str, *arguments: object, gas: int | None = None
@@ -87,21 +84,17 @@ class Contract:
         with _explained():
             await self.client.eth.call({**self._call(function, arguments), "from": sender.address})
 
+    def encode(self, function: str, *arguments: object) -> bytes:
+        """For `multicall`."""
+        return function_of(self._name, function).encode(arguments)
+
     def _call(self, function: str, arguments: tuple[object, ...]) -> TxParams:
-        return {"to": self.address, "data": self._contract.encode_abi(function, arguments)}
+        return {"to": self.address, "data": HexBytes(self.encode(function, *arguments))}
 
 
 def is_federation_code(creation: bytes) -> bool:
     is_current = creation[:-CONSTRUCTOR_BYTES] == artifact(FEDERATION).bytecode
     return is_current or is_released_contract(creation)
-
-
-def _named(output: ABIComponent, value: Any) -> Any:
-    """web3's `decode_tuples` keeps only one of several outputs that have no name."""
-    if output["type"] != "tuple":
-        return value
-    names = (field["name"] for field in output["components"])
-    return SimpleNamespace(zip(names, value, strict=True))
 
 
 async def _transact(sender: Sender, call: TxParams, gas: int | None) -> TxReceipt:

@@ -57,8 +57,12 @@ class Indexer:
         self._poke = asyncio.Event()
 
     @classmethod
-    async def start(cls, client: Client, locator: Locator) -> Self:
+    async def start(cls, client: Client, locator: Locator, earlier: Indexer | None = None) -> Self:
+        """It takes over the ledger of an `earlier` one that is no longer used, and reads on."""
         indexer = cls(client, locator)
+        if earlier and await client.eth.block_number >= earlier.block:
+            indexer.ledger, indexer.block_hash = earlier.ledger, earlier.block_hash
+            indexer._last_progress = earlier._last_progress
         await indexer.sync_patiently()
         return indexer
 

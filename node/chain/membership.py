@@ -59,11 +59,20 @@ class Membership:
                 "(`fedledger admit --fund`)"
             )
 
-    async def join(self, url: str) -> None:
+    async def join(self, url: str, key: bytes) -> None:
         await self.check_stake()
         ledger = self.indexer.ledger
         await allow(self.token, self.sender, ledger.address, ledger.rules["stake"])
-        await self.act("join", url)
+        await self.act_with_key(key, "join", url)
+
+    async def act_with_key(self, key: bytes, function: str, *arguments: object) -> None:
+        """Publishes the key for shares in the same transaction, unless the member has one."""
+        if self.member.share_key:
+            return await self.act(function, *arguments)
+        encode = self.indexer.contract.encode
+        return await self.act(
+            "multicall", [encode("publishKey", key), encode(function, *arguments)]
+        )
 
 
 async def allow(token: Contract, sender: Sender, spender: str, amount: int) -> None:

@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = MAX_LETTER_BYTES - 200
 STALL_SECONDS = 1.0
-"""Then a validator passes on what it has, since a holder may have told only some."""
+"""After so long without news, and as long again for every ten members that it waits for, a
+validator passes on what it has, since a holder may have told only some."""
 DUE = dict(zip(Step, (0.2, 0.28, 0.36, 0.42, 0.47, 0.54, 0.6, 0.66, 0.73, 0.78), strict=True))
 """By this share of the phase. With one deadline, a late holder could get the others blamed."""
 GRACE = 0.015
@@ -117,9 +118,11 @@ class Board(Transcript):
 
         async def stall() -> None:
             while True:
-                await asyncio.sleep(STALL_SECONDS)
-                self._pass_on(step, lacking())
-                self._means.stalled(Stall(step, lacking(), until))
+                before = lacking()
+                await asyncio.sleep(STALL_SECONDS * (1 + len(before) // 10))
+                if lacking() == before:
+                    self._pass_on(step, before)
+                    self._means.stalled(Stall(step, before, until))
 
         try:
             heard = self.listen(lambda: self._equivocator is not None or not lacking())
@@ -135,7 +138,11 @@ class Board(Transcript):
     @override
     def fetch_from(self, member: int) -> Fetch:
         """Whoever is slow to serve, another validator may have the blob already."""
-        fetch = self._means.fetcher.from_author(member, self.round)
+        fetcher, round_ = self._means.fetcher, self.round
+        is_validator = self.me in round_.committee
+        fetch = (
+            fetcher.from_author(member, round_) if is_validator else fetcher.from_holders(round_)
+        )
 
         async def in_time(root: Cid, cids: Sequence[Cid], take: Take) -> None:
             try:

@@ -1,6 +1,7 @@
 """An author's part in a secure sum: it deals its update, and checks what is opened of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from node.secure.messages import Dealing, Opening, Step
 from node.secure.probes import probes_of, read_levels
 from node.secure.sections import Section, Summand
 from node.secure.sharing import (
+    RING,
     Masked,
     Share,
     Vector,
     agreed_seed,
-    inner_products,
     public_key,
     signed_sums,
 )
@@ -32,20 +33,20 @@ class Integers:
 
     def __getitem__(self, piece: slice) -> Array:
         if piece.start >= (end := self.sections[-1][0].stop):
-            return self.totals[piece.start - end : piece.stop - end]
+            return self.totals[piece.start - end : piece.stop - end].view(RING)
         span, values, factor = next(one for one in self.sections if piece.start < one[0].stop)
         own = values[piece.start - span.start : piece.stop - span.start]
-        return np.asarray((own.astype(np.float64) * factor).astype(np.int64))
+        return np.asarray(np.multiply(own, factor, dtype=np.float64).astype(np.int64).view(RING))
 
 
 class Dealer:
     def __init__(self, board: Board, own: Summand, compute: Compute) -> None:
         self.board, self._own, self._compute = board, own, compute
         terms = self.terms = board.terms
-        declared = (own.declared, hash_of(own.totals.values.tobytes()))
+        dealt = hash_of(repr((terms, own.declared)), own.totals.values.tobytes()).hex()
         # A reorg could change the terms of an attempt, and no mask may hide two vectors.
         self.secrets = {
-            holder: board.key.derive(board.purpose("dealing", holder).hex(), terms, declared)
+            holder: board.key.derive(board.purpose("dealing", holder).hex(), dealt)
             for holder in terms.holders
         }
         self.seeds = {
@@ -73,13 +74,17 @@ class Dealer:
         return self.terms.unit(self.board.me) / longest
 
     def masked(self) -> Vector:
+        return Masked(self._integers, [*self.seeds.values()])
+
+    @cached_property
+    def _integers(self) -> Integers:
         sections = []
         for section, span in self.terms.sections.items():
             values = self._own.sections[section]
             values = values if values.size else np.zeros(span.stop - span.start, np.float32)
             sections.append((span, values, self.factor(section)))
         totals = self._own.totals.words(self.terms.shape, self.terms.shares[self.board.me])
-        return Masked(Integers(sections, totals), [*self.seeds.values()])
+        return Integers(sections, totals)
 
     def dealing(self, masked: Vector) -> Dealing:
         digest = self.board.write_vector("masked", self.board.me, masked)
@@ -93,8 +98,16 @@ class Dealer:
         if any(one != common for one in others) or len(rows) < len(openings):
             return None
         levels = await read_levels(self.board, common.probes, common.is_scored, common.is_screened)
-        probes = probes_of(self.board, levels, common)
-        shares = [Share([self.seeds[h]], [masked] * row.has_masked) for h, row in rows.items()]
-        products = await self._compute(lambda: inner_products(shares, probes))
-        pairs = zip(rows.items(), products, strict=True)
-        return [h for (h, row), own in pairs if signed_sums([row.products]) != signed_sums([own])]
+
+        def wrong_holders() -> list[int]:
+            probes = probes_of(self.board, levels, common)
+            opened = signed_sums(row.products for row in rows.values())
+            if signed_sums(probes.products([self._integers])) == opened:
+                return []  # Errors that cancel out change no number, and no sum.
+            shares = [Share([self.seeds[h]], [masked] * row.has_masked) for h, row in rows.items()]
+            pairs = zip(rows.items(), probes.products(shares), strict=True)
+            return [
+                h for (h, row), own in pairs if signed_sums([row.products]) != signed_sums([own])
+            ]
+
+        return await self._compute(wrong_holders)

@@ -124,6 +124,10 @@ class Fetcher:
             lambda: [author, *(round_.committee if time.monotonic() > ask_all else ())], direct=True
         )
 
+    def from_holders(self, round_: Round) -> Fetch:
+        """What all authors want, and all validators have, spreads from neighbour to neighbour."""
+        return self._from(lambda: round_.committee, direct=False)
+
     async def available(self, round_: Round, base: Model, seconds: float) -> dict[int, Update]:
         """The well-formed updates that arrive within `seconds`."""
 

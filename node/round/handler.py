@@ -137,12 +137,11 @@ class RoundHandler:
             first = await self.blobs.read_model(self.ledger.models[0])
             declaration = await self._compute(lambda: self.make_declaration(first, None))
             await self.membership.act("declare", declaration.encode())
-        await self._publish_key()
-        await self.membership.join(url)
+        await self.membership.join(url, public_key(self._share_secret))
 
     async def report_back(self, url: str) -> None:
-        await self._publish_key()  # After a lost key was replaced, there is none.
-        await self.membership.act("reportBack", url)
+        """After a lost key was replaced, the member has none for shares."""
+        await self.membership.act_with_key(public_key(self._share_secret), "reportBack", url)
 
     def update_keys(self) -> None:
         self.blobs.keyring.open(self.ledger.proposals, self._share_secret)
@@ -264,10 +263,6 @@ class RoundHandler:
     @property
     def _seed_salt(self) -> bytes:
         return self._secret("seed", self.ledger.address, self.ledger.seedings)
-
-    async def _publish_key(self) -> None:
-        if not self.membership.member.share_key:
-            await self.membership.act("publishKey", public_key(self._share_secret))
 
     def _saved_update(self, round_: Round) -> bytes | None:
         """What the chain is to have of it."""

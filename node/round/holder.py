@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from functools import cached_property
 from typing import override
 
 import msgspec
@@ -13,7 +14,7 @@ from node.round.board import Board
 from node.secure.messages import Commitment, Opening, Proposal, Row, Statement, Step
 from node.secure.probes import chunks_of
 from node.secure.screens import Inspect, main_directions
-from node.secure.sharing import Share, Vector, agreed_seed, inner_products, signed_sums
+from node.secure.sharing import Share, Vector, agreed_seed, signed_sums
 from node.secure.tally import UNUSABLE, Tally
 from node.secure.terms import sum_name
 from node.secure.transcript import NOTHING, hash_of
@@ -78,7 +79,9 @@ class Holder(Tally):
         answers = await self.board.wait(Step.ACKNOWLEDGE, self.dealt, self.openings_hash)
         return [one for one in answers if self.disputes_in(one) is not None]
 
+    @cached_property
     def shares(self) -> dict[int, Share]:
+        """Once the authors are settled."""
         secret = share_secret(self.board.key, self.board.ledger.address)
         place, shares = [*self.terms.holders].index(self.me), {}
         for author, (dealing, holder) in self.dealt.items():
@@ -88,7 +91,7 @@ class Holder(Tally):
         return shares
 
     def part(self) -> Vector:
-        return Share((), [*self.shares().values()])
+        return Share((), [*self.shares.values()])
 
     def proposal(self) -> Proposal:
         _, remainders, layer, patterns = self.inspection
@@ -98,7 +101,7 @@ class Holder(Tally):
         return Proposal(digest, self.slope, bool(screening), layer, found)
 
     def own_opening(self) -> Opening:
-        products = inner_products([*self.shares().values()], self.probes)
+        products = self.probes.products([*self.shares.values()])
         rows = {
             author: Row(dealt.holder == self.me, signed_sums([row]))
             for (author, dealt), row in zip(self.dealt.items(), products, strict=True)

@@ -17,7 +17,8 @@ from p2p.overlay import Overlay
 AHEAD = 2
 """Attempts by which a sender's view of the chain may lead the receiver's."""
 REPEAT_SECONDS, MAX_REPEAT_SECONDS = 5, 120
-"""A message is repeated while it matters, in case its receiver has restarted."""
+"""A message is repeated while it matters, in case its receiver has restarted. Large
+federations wait longer at first, since their steps do too."""
 
 Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Signature = Annotated[bytes, Meta(min_length=64, max_length=64)]
@@ -77,7 +78,8 @@ class Mailbox:
         self, member: int, message: Message, patience: float | None = None
     ) -> None:
         """Returns only if the member has not acknowledged it for `patience` seconds."""
-        pause = REPEAT_SECONDS
+        ledger = self._indexer.ledger
+        pause = max(min(len(ledger.members) / 4, ledger.rules["scoreSeconds"] / 40), REPEAT_SECONDS)
         while True:
             try:
                 await asyncio.wait_for(self.send(member, message), patience)

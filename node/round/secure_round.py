@@ -50,6 +50,8 @@ class SecureRound:
     def __init__(self, means: Means, journal: Journal, compute: Compute) -> None:
         self.means, self._journal, self._compute = means, journal, compute
         self._board: Board | None = None
+        self._summands: dict[str, Summand] = {}
+        """The last one, unless it is too large to keep."""
 
     def close(self, unless: Round | None = None) -> None:
         """Stops repeating this member's statements."""
@@ -58,6 +60,8 @@ class SecureRound:
             self._board = None
 
     def summand(self, round_: Round) -> Summand | None:
+        if own := self._summands.get(sum_name(round_)):
+            return own
         if (saved := self._journal.load_long("summand", sum_name(round_))) is None:
             return None
         head, body = saved
@@ -76,6 +80,7 @@ class SecureRound:
         head = ([one.size for one in own.sections], totals.shape, totals.values.tolist())
         body = (piece.data for section in own.sections for piece in pieces_of(section))
         self._journal.save_long("summand", sum_name(round_), msgspec.msgpack.encode(head), body)
+        self._summands = {} if self.means.blobs.is_large else {sum_name(round_): own}
         return own
 
     async def deal(self, round_: Round, dealer_type: type[Dealer]) -> None:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from node.secure.screens import (
     are_same_patterns,
 )
 from node.secure.sections import Section, norm_of
-from node.secure.sharing import DITHER, Probe, Vector, pieces_in
+from node.secure.sharing import DITHER, Probe, SketchProbes, Vector, inner_products, pieces_in
 from node.secure.terms import Terms
 from node.secure.transcript import Transcript, hash_of
 
@@ -42,15 +44,17 @@ class _Shifted:
         return self.vector[piece.start + self.by : piece.stop + self.by]
 
 
-@dataclass(frozen=True)
-class _Unsketched:
-    """Its inner product with an update is that of `row` with the update's sketch."""
+class Probes(NamedTuple):
+    whole: list[Probe]
+    """One for each section, which checks its norm, and then the score's."""
+    screens: SketchProbes | None = None
 
-    row: Array
-    signs: Array
+    @property
+    def columns(self) -> int:
+        return len(self.whole) + (len(self.screens.probes) if self.screens else 0)
 
-    def __getitem__(self, piece: slice) -> Array:
-        return np.asarray(self.row[: piece.stop - piece.start] * self.signs[piece])
+    def products(self, shares: Sequence[Vector]) -> list[list[int]]:
+        return inner_products(shares, self.whole, self.screens)
 
 
 def chunks_of(directions: Sequence[Readable]) -> Iterator[memoryview]:
@@ -107,19 +111,23 @@ def screening_rows(terms: Terms, levels: Vector) -> Array:
     return rows.reshape(GRADIENTS, -1) / PROBE_UNITS
 
 
-def probes_of(transcript: Transcript, levels: Vector, opening: Opening) -> list[Probe]:
-    """One for each section, which checks its norm, then the score's, and then the screens'."""
-    terms = transcript.terms
-    change, places = terms.sections[Section.CHANGE], [(s, levels) for s in terms.sections.values()]
+def probes_of(transcript: Transcript, levels: Vector, opening: Opening) -> Probes:
+    terms, seeds = transcript.terms, (hash_of(opening.dither_seed, n) for n in count())
+    whole = [Probe(section, levels, next(seeds)) for section in terms.sections.values()]
     if opening.is_scored:
-        places.append((change, _Shifted(levels, terms.totals.start)))
-    if opening.is_screened:
-        signs, rows = signs_of(transcript.blobs.schema), screening_rows(terms, levels)
-        rows = np.rint(rows * (SCREENING_LEVEL * math.sqrt(rows.shape[1]))).astype(LEVEL)
-        # The dither alone makes a random direction.
-        rows = np.pad(rows, ((0, RANDOM), (0, 0)))
-        places += [(change, _Unsketched(row, signs)) for row in rows]
-    return [Probe(*place, hash_of(opening.dither_seed, n)) for n, place in enumerate(places)]
+        shifted = _Shifted(levels, terms.totals.start)
+        whole.append(Probe(terms.sections[Section.CHANGE], shifted, next(seeds)))
+    if not opening.is_screened:
+        return Probes(whole)
+    rows = screening_rows(terms, levels)
+    width = rows.shape[1]
+    rows = np.rint(rows * (SCREENING_LEVEL * math.sqrt(width))).astype(LEVEL)
+    # The dither alone makes a random direction.
+    screens = [
+        Probe(slice(0, width), row, next(seeds))
+        for row in (*rows, *np.zeros((RANDOM, width), LEVEL))
+    ]
+    return Probes(whole, SketchProbes(signs_of(transcript.blobs.schema), screens))
 
 
 def _levels(direction: Readable) -> Iterator[Array]:

@@ -7,6 +7,7 @@ the pieces alike.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched, chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +21,7 @@ from node.learning.model.schema import CHUNK, Array
 RING = np.dtype("<u8")
 DITHER_BITS = 10
 DITHER = 1 << DITHER_BITS
+SHARES_AT_ONCE = 32
 _ZEROS = memoryview(bytes(RING.itemsize * CHUNK))
 _TEST_KEY = X25519PrivateKey.generate()
 
@@ -36,11 +38,11 @@ class Share:
     vectors: Sequence[Vector] = ()
 
     def __getitem__(self, piece: slice) -> Array:
-        total = np.zeros(piece.stop - piece.start, RING)
-        for seed in self.seeds:
-            total += _random(seed, piece, RING)
-        for vector in self.vectors:
-            total += vector[piece]
+        masks = (_random(seed, piece, RING) for seed in self.seeds)
+        terms = chain(masks, (vector[piece] for vector in self.vectors))
+        total = next(terms)
+        for count, term in enumerate(terms):
+            total = np.add(total, term, out=total if count else None)  # The first is not ours.
         return total
 
 
@@ -73,17 +75,41 @@ class Probe:
         return np.asarray(np.add(self.levels[piece], dither, dtype=np.int64).view(RING))
 
 
-def inner_products(shares: Sequence[Vector], probes: Sequence[Probe]) -> list[list[int]]:
+@dataclass(frozen=True)
+class SketchProbes:
+    """Probes of a sketch of the first section: each entry, under its sign, is added into one of
+    `CHUNK` sums. That is linear, so a share is sketched once and not read again for each probe."""
+
+    signs: Array
+    probes: Sequence[Probe]
+
+
+def inner_products(
+    shares: Sequence[Vector], probes: Sequence[Probe], of_sketch: SketchProbes | None = None
+) -> list[list[int]]:
     """A row for each share."""
+    groups = batched(shares, SHARES_AT_ONCE, strict=False)
+    return [row for group in groups for row in _products(group, probes, of_sketch).tolist()]
+
+
+def _products(
+    shares: Sequence[Vector], probes: Sequence[Probe], of_sketch: SketchProbes | None = None
+) -> Array:
     totals = np.zeros((len(shares), len(probes)), RING)
+    sketches = np.zeros((len(shares), min(len(of_sketch.signs), CHUNK) if of_sketch else 0), RING)
     for start, stop in {(probe.section.start, probe.section.stop) for probe in probes}:
-        columns = [index for index, probe in enumerate(probes) if probe.section.start == start]
         for piece in pieces_in([slice(start, stop)]):
-            levels = np.stack([probes[column][piece] for column in columns])
-            for total, share in zip(totals, shares, strict=True):
-                total[columns] += levels @ share[piece]
-    rows: list[list[int]] = totals.tolist()
-    return rows
+            levels = {n: one[piece] for n, one in enumerate(probes) if one.section.start == start}
+            signs = None
+            if of_sketch and start == 0:
+                signs = of_sketch.signs[piece].astype(np.int64).view(RING)
+            for total, sketch, share in zip(totals, sketches, shares, strict=True):
+                values = share[piece]
+                # On integers, einsum is half as fast again as dot.
+                total[[*levels]] += [np.einsum("i,i", values, one) for one in levels.values()]
+                if signs is not None:
+                    sketch[: len(values)] += values * signs
+    return np.hstack([totals, _products([*sketches], of_sketch.probes)]) if of_sketch else totals
 
 
 def floats_of(vector: Vector, span: slice) -> Array:
@@ -126,6 +152,7 @@ def is_usable(public: bytes) -> bool:
 
 
 def _random(seed: bytes, piece: slice, dtype: np.dtype[Any]) -> Array:
-    cipher = Cipher(algorithms.AES(seed), modes.CTR(piece.start.to_bytes(8) + bytes(8)))
+    """AES-128 is as strong as the X25519 behind the seed, and a third faster than AES-256."""
+    cipher = Cipher(algorithms.AES(seed[:16]), modes.CTR(piece.start.to_bytes(8) + bytes(8)))
     size = dtype.itemsize * (piece.stop - piece.start)
     return np.frombuffer(cipher.encryptor().update(_ZEROS[:size]), dtype)

@@ -30,12 +30,10 @@ from node.secure.screens import Inspect, Inspection, without_patterns
 from node.secure.sections import Section, norm_of, quantised, with_buffers
 from node.secure.sharing import (
     RING,
-    Probe,
     Share,
     Vector,
     agreed_seed,
     floats_of,
-    inner_products,
     is_usable,
     pieces_in,
     public_key,
@@ -84,7 +82,7 @@ class Tally:
         self.inspection = Inspection(np.zeros(0))
         self.opening = Opening(NOTHING, NOTHING, False, False, {})
         """What all holders' openings must have in common."""
-        self.probes: list[Probe] = []
+        self.probes = probes.Probes([])
         self.openings_hash = NOTHING
         self.record: list[Statement] = []
         self._evidence: list[bytes] = []
@@ -98,7 +96,7 @@ class Tally:
         proposal = await self._agree_on_probes(commitments, is_scored=update is not None)
         openings = await self._openings(parts)
         confirmed = await self._acknowledgements(openings)
-        self.probes, numbers = [], numbers_of(self.terms, [*openings.values()])
+        self.probes, numbers = probes.Probes([]), numbers_of(self.terms, [*openings.values()])
         if (convicted := too_long(self.terms, numbers)) or update is None:
             self.marks |= dict.fromkeys(convicted, Refusal.TOO_LONG)
             raise SumFailedError(Cause.OVERFLOW)
@@ -254,10 +252,10 @@ class Tally:
     async def _openings(self, parts: dict[int, Vector]) -> dict[int, Opening]:
         openings: dict[int, Opening] = await self._step(Step.OPEN, Opening)
         self.openings_hash = self.after
-        wholes = await self.compute(lambda: inner_products([*parts.values()], self.probes))
+        wholes = await self.compute(lambda: self.probes.products([*parts.values()]))
         for (holder, opening), whole in zip(openings.items(), wholes, strict=True):
             shape = {a: (row.has_masked, len(row.products)) for a, row in opening.rows.items()}
-            due = {a: (one.holder == holder, len(self.probes)) for a, one in self.dealt.items()}
+            due = {a: (one.holder == holder, self.probes.columns) for a, one in self.dealt.items()}
             if opening.without_rows() != self.opening or shape != due:
                 raise SumFailedError(Cause.MALFORMED, holder)
             if signed_sums(row.products for row in opening.rows.values()) != signed_sums([whole]):
@@ -284,7 +282,7 @@ class Tally:
             share = Share([seed], [await self.masked(author, dealing)] if row.has_masked else [])
         except BlockMissingError, MalformedError:
             return False
-        true = await self.compute(lambda: inner_products([share], self.probes))
+        true = await self.compute(lambda: self.probes.products([share]))
         return signed_sums(true) != signed_sums([row.products])
 
 

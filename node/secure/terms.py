@@ -67,7 +67,8 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
     least, earlier = min(MIN_AUTHORS, ledger.rules["minMembers"]), [*_earlier(ledger, round_)]
     tries = [one for one in earlier if sum_name(one) == sum_name(round_)]
     first = next((one for one in reversed(tries) if len(_moving(one)) >= least), round_)
-    declared = _moving(first)
+    moving = _moving(round_)
+    declared = moving if first is round_ else _moving(first)
     weights = dict(zip(declared, first.game_weights(declared), strict=True))
     counted = {
         one for one in declared if first.by_weight or first.updates.standings[one].reputation
@@ -90,7 +91,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
     shapes = Counter[Shape]()
     for author, numbers in declared.items():
         shapes[numbers.shape] += weights[author]
-    refused = dict.fromkeys(round_.manifests.keys() - _moving(round_).keys(), Refusal.STALE)
+    refused = dict.fromkeys(round_.manifests.keys() - moving.keys(), Refusal.STALE)
     for void in (one for one in earlier if one.void):
         refused |= {a: found for a, found in void.findings.items() if found is Refusal.TOO_LONG}
     total, authors = sum(weights.values()), round_.manifests.keys() - refused.keys()

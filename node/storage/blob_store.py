@@ -16,7 +16,7 @@ from node.storage.charter import Charter, key_digest
 from node.storage.keyring import Keyring
 from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import MalformedError
-from p2p.manifest import SHARD_BYTES, Blob, Chunks, Header, Manifest, seal, sealed_blocks
+from p2p.manifest import SHARD_BYTES, VERSION, Blob, Chunks, Header, Manifest, seal, sealed_blocks
 from p2p.reader import BlobReader, Fetch
 from p2p.store import BlockStore, run_job
 
@@ -64,7 +64,8 @@ class BlobStore:
         rotations = round_.amendable.rotations if round_ else ()
         parts = codec.encode_model(self.schema, state)
         header = self._model_header(number, base, b"".join(evidence))
-        for cid, block in sealed_blocks(self.keyring.key(rotations), header, parts):
+        version = 1 if self.charter.version < 4 else VERSION  # An audit seals old models again.
+        for cid, block in sealed_blocks(self.keyring.key(rotations), header, parts, version):
             if keep:
                 self.store.put(cid, block)
         for root in [cid, *(Cid(DAG_CBOR, one) for one in evidence)] if keep else ():

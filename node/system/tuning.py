@@ -30,7 +30,7 @@ def onednn_products() -> Iterator[None]:
     """Have oneDNN multiply matrices, which takes a fifth off an MLP's round on AMD's processors.
 
     torch's default library leaves their AVX-512 unused. It hands float32 products to oneDNN only
-    together with permission to round them to bfloat16, so check `onednn_keeps_precision` first.
+    together with permission to round them to bfloat16, so check `onednn_is_better` first.
     """
     import torch
 
@@ -43,10 +43,13 @@ def onednn_products() -> Iterator[None]:
 
 
 @cache
-def onednn_keeps_precision() -> bool:
-    """Processors with matrix units do round, and validators' scores would then differ."""
+def onednn_is_better() -> bool:
+    """On Intel's processors it is a quarter slower. Those with matrix units also round, and
+    validators' scores would then differ."""
     import torch
 
+    if "AMD" not in torch.cpu.get_capabilities().get("cpu_name", ""):
+        return False
     fine = torch.full((256, 256), 1 + 2.0**-14, dtype=torch.float32)
     with onednn_products(), torch.autocast("cpu", enabled=False):
         return bool((fine @ torch.ones_like(fine) > len(fine)).all())

@@ -12,7 +12,7 @@ import numpy as np
 
 from node.learning.data.samples import Samples, batch_count, to_device
 from node.learning.model.network import Network
-from node.system.tuning import onednn_keeps_precision, onednn_products
+from node.system.tuning import onednn_is_better, onednn_products
 
 LARGE_PRODUCTS = 5_000_000
 """Multiplications in a batch's forward pass."""
@@ -28,7 +28,7 @@ def map_batches[T](
     regular, results = samples.are_tensors and network.device.type == "cpu", []
     for batch, length in samples.chunks(size):
         recurs = regular and (length == size or length >= LONG_BATCH)
-        quick = recurs and weights * length >= LARGE_PRODUCTS and onednn_keeps_precision()
+        quick = recurs and weights * length >= LARGE_PRODUCTS and onednn_is_better()
         with onednn_products() if quick else nullcontext():
             results.append(work(to_device(batch, network.device), length))
     return results

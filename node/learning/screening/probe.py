@@ -1,13 +1,12 @@
 """One pass over a validator's validation data that gathers all that the screens look at."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from cachetools import LRUCache
 
 from node.learning.data.batches import map_batches
 from node.learning.data.samples import Samples
@@ -24,7 +23,8 @@ MAX_INPUTS = 2048
 MAX_ROWS = 256
 """Of a layer's inputs in one batch; a sequence model has one a token."""
 
-_whitenings: LRUCache[bytes, Whitening] = LRUCache(1)
+_whitenings = WeakKeyDictionary[Network, Whitening]()
+"""Each member's last. A first layer has the same inputs in every round."""
 
 
 class Reading(NamedTuple):
@@ -65,10 +65,9 @@ class Probe:
         if not seen:
             return Reading(rows, None)
         inputs = torch.cat(seen).detach().float().cpu().numpy()
-        key = hashlib.sha256(inputs.data).digest()
-        if key not in _whitenings:
-            _whitenings[key] = Whitening.of(inputs)
-        layer = Layer(name, _whitenings[key], total, not seen[0].requires_grad)
+        if network not in _whitenings or not _whitenings[network].is_of(inputs):
+            _whitenings[network] = Whitening(inputs)
+        layer = Layer(name, _whitenings[network], total, not seen[0].requires_grad)
         return Reading(rows, layer)
 
     @contextmanager

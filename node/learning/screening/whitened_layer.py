@@ -6,9 +6,12 @@ data have in common, and brings out what is particular to a few samples.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from blake3 import blake3
 
 from node.learning.model.codec import Update
 from node.learning.model.schema import Array
@@ -21,21 +24,34 @@ MEMORISED_RATIO = 1.5
 MEMORISED_MARGIN = 3.0
 
 
-class Whitening(NamedTuple):
-    inverse: Array
-    """Of the inputs' second moments."""
-    probes: Array
-    """Random columns whose covariance is `inverse`."""
+class Whitening:
+    """Each part is computed when it is first needed."""
 
-    @classmethod
-    def of(cls, inputs: Array) -> Whitening:
-        size = inputs.shape[1]
-        moments = (inputs.T @ inputs).astype(np.float64)
+    def __init__(self, inputs: Array) -> None:
+        self._inputs, self._digest = inputs, _digest(inputs)
+
+    def is_of(self, inputs: Array) -> bool:
+        return _digest(inputs) == self._digest
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Of the inputs' second moments."""
+        size, moments = self._inputs.shape[1], (self._inputs.T @ self._inputs).astype(np.float64)
+        del self._inputs
         moments = moments / (moments.trace() / size or 1.0) + RIDGE * np.eye(size)
-        inverse = np.linalg.inv(moments)
-        noise = np.random.default_rng(0).standard_normal((size, PROBES)) / math.sqrt(PROBES)
-        probes = np.linalg.cholesky(inverse) @ noise
-        return cls(inverse.astype(np.float32), probes.astype(np.float32))
+        root = torch.linalg.cholesky(torch.from_numpy(moments))
+        return torch.cholesky_inverse(root).float().numpy()
+
+    @cached_property
+    def probes(self) -> Array:
+        """Random columns whose covariance is `inverse`."""
+        noise = np.random.default_rng(0).standard_normal((len(self.inverse), PROBES))
+        root = np.linalg.cholesky(self.inverse.astype(np.float64))
+        return np.asarray((root @ noise / math.sqrt(PROBES)).astype(np.float32))
+
+
+def _digest(inputs: Array) -> bytes:
+    return blake3(inputs.data.cast("B")).digest()
 
 
 class Layer(NamedTuple):
@@ -53,7 +69,8 @@ class WhitenedLayer:
 
     def memorised(self) -> Array:
         """Only training on the shared set reproduces the fine detail of its gradient."""
-        (inverse, probes), gradient = self._layer.whitening, self._layer.gradient
+        whitening, gradient = self._layer.whitening, self._layer.gradient
+        inverse, probes = whitening.inverse, whitening.probes
         detail = gradient @ inverse
         detail /= math.sqrt(np.vdot(detail, gradient)) or 1.0
         cosines = []
@@ -75,7 +92,7 @@ class WhitenedLayer:
 
     def _peak(self, change: Array) -> float:
         """The whitened change's largest singular value, for a change of norm 1."""
-        inverse, probes = self._layer.whitening
+        inverse, probes = self._layer.whitening.inverse, self._layer.whitening.probes
         change /= np.linalg.norm(change) or 1.0
         block = change @ probes
         outputs = block[:, np.linalg.norm(block, axis=0).argmax()]

@@ -14,7 +14,8 @@ from node.learning.training.learner import Learner
 from node.learning.training.objective import Objective
 from node.learning.valuation.game import UpdatePath
 
-POINTS = 4
+POINTS = 2
+"""Fixed, since every validator must get the same gradient."""
 
 
 def shared_gradient(
