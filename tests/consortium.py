@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import ExitStack
 
+from forking import run_forked
 from support import ENVIRONMENT, FEDLEDGER, PASSPHRASE, running
 
 NAMES = ["a", "b", "c", "d"]
@@ -20,9 +21,12 @@ class Consortium(ExitStack):
     def run(self, party, *arguments, status=0):
         command = [*self.prefix(party), FEDLEDGER, *map(str, arguments)]
         environment = self.environments.get(party, ENVIRONMENT)
-        result = subprocess.run(
-            command, capture_output=True, text=True, cwd=self.folder, env=environment
-        )
+        if self.prefix(party) or "node" in arguments:  # These depend on the party's network.
+            result = subprocess.run(
+                command, capture_output=True, text=True, cwd=self.folder, env=environment
+            )
+        else:
+            result = run_forked(command, environment, self.folder)
         assert result.returncode == status, result.stdout + result.stderr
         assert "Traceback" not in result.stderr, result.stderr
         return result.stdout + (result.stderr if status else "")

@@ -17,6 +17,7 @@ import pytest
 import requests
 from web3 import Web3
 
+from forking import run_forked
 from node.chain.artifacts import FEDERATION, TOKEN, artifact
 
 ROOT = Path(__file__).parents[1]
@@ -45,8 +46,11 @@ def fashion_folder():
 
 def cli(*arguments, status=0, **options):
     command = [FEDLEDGER, *map(str, arguments)]
-    options.setdefault("env", ENVIRONMENT)
-    result = subprocess.run(command, capture_output=True, text=True, **options)
+    if options.keys() <= {"cwd"}:
+        result = run_forked(command, ENVIRONMENT, **options)
+    else:
+        options.setdefault("env", ENVIRONMENT)
+        result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == status, result.stdout + result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result

@@ -4,12 +4,13 @@ import asyncio
 
 import pytest
 from eth_utils import keccak
+from web3.exceptions import ContractLogicError
 
 from devnet.chain.server import local_chain
 from fedledger import Federation, Key
 from node.chain.artifacts import CODEC, TOKEN
 from node.chain.client import Client
-from node.chain.contract import Contract
+from node.chain.contract import Contract, _explained
 from node.chain.indexer import Indexer
 from node.chain.sender import Sender
 from node.errors import ChainError, ConfigError, RefusedError, RevertedError
@@ -292,3 +293,28 @@ def test_transactions_sent_at_once_are_each_mined_when_their_call_returns(tmp_pa
             assert await client.eth.block_number == len(blocks) < len(signed)
 
     asyncio.run(scenario())
+
+
+def test_a_refusal_whose_values_look_like_a_template_is_still_explained():
+    data = keccak(b"AlreadyTheModel(bytes32)")[:4] + b"}{0" + bytes(29)
+    with pytest.raises(RevertedError, match="AlreadyTheModel"), _explained():
+        raise ContractLogicError("execution reverted", "0x" + data.hex())
+
+
+def test_one_handle_follows_a_chain_that_grows_shrinks_and_moves_its_clock(tmp_path, url, key):
+    task, node = write_task(tmp_path / "task", TINY_TASK), web3_at(url).provider
+    federation = Federation.create(task, tmp_path / "owner", rpc=url, key=key)
+
+    def names_after_admitting(name):
+        federation.admit(key, Key.generate().card, tmp_path / name, name=name, weight=1)
+        return [peer.name for peer in federation.peers()]
+
+    assert names_after_admitting("a") == ["a"]
+    snapshot = node.make_request("evm_snapshot", [])["result"]
+    assert names_after_admitting("b") == ["a", "b"]
+    node.make_request("evm_revert", [snapshot])
+    assert names_after_admitting("c") == ["a", "c"]
+    assert federation.propose(key, "rounds", 1).status == "open"
+    node.make_request("evm_increaseTime", [8 * 86400])
+    node.make_request("evm_mine", [])
+    assert federation.proposals()[0].status == "expired"

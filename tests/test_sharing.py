@@ -64,7 +64,7 @@ def test_dither_finds_changes_that_a_known_probe_would_miss():
     """Where the gradient is zero, and at 2⁶³, which every even level cancels."""
     for size, least in ((1, 198), (2**63, 80)):
         change, levels = np.array([0, size, 0], np.uint64), np.array([8, 0, 2])
-        probes = [Probe(slice(0, 3), levels, n.to_bytes(32)) for n in range(200)]
+        probes = [Probe(slice(0, 3), levels, bytes([n]) * 32) for n in range(200)]
         assert np.count_nonzero(inner_products([change], probes)) >= least
 
 

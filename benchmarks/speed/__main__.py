@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-PARTS = ("flower", "shapley", "costs", "links", "scale", "history", "commands")
+PARTS = ("flower", "shapley", "costs", "links", "nodes", "founding", "scale", "history", "commands")
 
 
 @click.command()

@@ -27,17 +27,26 @@ from measure import (
 def rest(run):
     with serving(run) as base, requests.Session() as session:
         address = session.get(f"{base}/v1/peers").json()[0]["address"]
-        updates = f"/v1/peers/{address}/updates"
+        own = [f"/v1/peers/{address}/{name}" for name in ("updates", "rounds", "record")]
+        paths = (
+            "/v1/peers",
+            "/v1/rounds/2",
+            "/v1/curve",
+            "/v1/overlay",
+            "/v1/proposals",
+            "/v1/sync",
+        )
         return {
             f"`GET {path.replace(address, '…')}`": median_seconds(
                 lambda path=path: session.get(base + path).json(), 200
             )
-            for path in ("/v1/peers", "/v1/rounds/2", "/v1/curve", "/v1/overlay", updates)
+            for path in (*paths, *own)
         }
 
 
 def readers(run, out):
     federation, archive = fedledger.Federation.open(run), run / "archive.zip"
+    member = federation.peers()[0].address
     return {
         "`fedledger --help`": median_seconds(lambda: command("--help")),
         "`fedledger status`": median_seconds(lambda: command("status", "--dir", run)),
@@ -52,9 +61,30 @@ def readers(run, out):
         "`fedledger audit --archive`, no key": median_seconds(
             lambda: command("audit", "--archive", archive)
         ),
-        "`Federation.peers()`": median_seconds(federation.peers),
+        "`fedledger pull`": median_seconds(lambda: command("pull", "--dir", run), 1),
+        "`Federation.peers()`, the first call": median_seconds(
+            lambda: fedledger.Federation.open(run).peers()
+        ),
+        "`Federation.peers()`, later calls": median_seconds(federation.peers),
+        "`Federation.evaluations()`": median_seconds(federation.evaluations),
+        "`Federation.explanations(…)`": median_seconds(lambda: federation.explanations(member)),
         "`Federation.audit(scores=False)`": median_seconds(lambda: federation.audit(scores=False)),
         **rest(run),
+    }
+
+
+def writers(run):
+    """Each once, since it changes the federation."""
+
+    def once(name, key, *arguments):
+        own = ("--dir", run, "--key", run / "keys" / f"{key}.json")
+        return timed(lambda: command(name, *arguments, *own))[0]
+
+    return {
+        "`fedledger propose`": once("propose", "owner", "rounds", 1),
+        "`fedledger vote`": once("vote", "peer-0", 0),
+        "`fedledger fund`": once("fund", "owner"),
+        "`fedledger claim`": once("claim", "peer-0"),
     }
 
 
@@ -92,7 +122,7 @@ def run(scratch, seeds):
     for peers in (10, 100):
         folder = scratch / str(peers)
         devnet(folder, *FASHION, "--peers", peers, "--rounds", 5, "--seed", seeds[0])
-        columns.append(readers(folder, scratch / "model.safetensors"))
+        columns.append(readers(folder, scratch / "model.safetensors") | writers(folder))
     heading("Reading 5 rounds of Fashion-MNIST", "10 peers", "100 peers")
     for label in columns[0]:
         row(label, *(f"{column[label] * 1000:,.0f} ms" for column in columns))

@@ -15,6 +15,7 @@ GAS_TARGETS = {10: None, 20: 45_000, 100: 30_000}
 
 def run(scratch, seeds):
     titles = ("A trainer sends", "receives", "The busiest trainer moves", "A validator receives")
+    titles += ("The busiest validator moves",)
     heading("Peers", "Gas an update", "Target", *titles)
     for peers, target in GAS_TARGETS.items():
         folder = scratch / str(peers)
@@ -49,4 +50,10 @@ def traffic(folder, peers, seed):
             ]
             (validators if member in round_.committee else trainers).append(moved)
     sent, received = map(mean, zip(*trainers, strict=True))
-    return sent, received, max(map(sum, trainers)), mean(moved[1] for moved in validators)
+    return (
+        sent,
+        received,
+        max(map(sum, trainers)),
+        mean(moved[1] for moved in validators),
+        max(map(sum, validators)),
+    )

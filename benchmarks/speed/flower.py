@@ -89,8 +89,8 @@ def run(scratch, seeds):
     steady("MLP, 100 peers", many, [(many.ours(), many.flower("secure"))], 2)
     pairs = [(many.ours(secure=False), many.flower())]
     compare("An open round against FedAvg: MLP, 100 peers", pairs, STEADY, "s", 1)
-    for model, peers in (("LeNet", 10), ("LeNet", 100), ("ResNet-18", 10)):
-        one = Comparison(scratch, model, peers, 3, 0.5, seeds[0])
+    for model, peers, rounds in (("LeNet", 10, 3), ("LeNet", 100, 3), ("ResNet-18", 10, 2)):
+        one = Comparison(scratch, model, peers, rounds, 0.5, seeds[0])
         steady(f"{model}, {peers} peers", one, [(one.ours(), one.flower("secure"))], 1.2)
 
 

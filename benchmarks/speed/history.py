@@ -44,8 +44,8 @@ def run(scratch, seeds):
     with serving(folder) as base:
         waits = uvloop.run(crowd(base))
     p99 = quantiles(waits, n=100)[-1]
-    result = judged(f"{median(waits) * 1000:.1f} ms and {p99 * 1000:.1f} ms", p99 < 0.02)
-    row(f"REST's median and p99, {CLIENTS} clients that never pause", result, "20 ms")
+    result = judged(f"{median(waits) * 1000:.1f} ms and {p99 * 1000:.1f} ms", p99 < 0.01)
+    row(f"REST's median and p99, {CLIENTS} clients that never pause", result, "10 ms")
 
 
 async def crowd(base):

@@ -1,4 +1,4 @@
-"""Memory with a large model, and with many members."""
+"""Memory with a large model."""
 
 import shutil
 
@@ -19,10 +19,6 @@ def run(scratch, seeds):
             f"{one.largest_child / 1e9:.2f} GB a peer, {times:.1f}× the model", times < 6
         )
         row(f"100M parameters, {peers} peers" + ", secure" * secure, *spent(one), memory, "6×")
-    options = ("--task", "fashion-mnist", "--peers", 1000, "--set", "trainers=100")
-    one = devnet(scratch / "many", *options, "--rounds", 3, "--seed", seeds[0], memory=True)
-    memory = judged(f"{one.memory / 1e9:.1f} GB in all", one.memory < 8e9)
-    row("1,000 peers, 100 training a round", *spent(one), memory, "8 GB")
 
 
 def spent(one):

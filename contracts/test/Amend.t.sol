@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.28;
 
+import {Governance} from "../src/Governance.sol";
 import {Base} from "./Base.sol";
 
 contract AmendTest is Base {
@@ -42,6 +43,10 @@ contract AmendTest is Base {
         governance().vote(0, true);
         VM.expectPartialRevert(WrongPhase.selector);
         governance().enact();
+        bytes[] memory calls = new bytes[](1);
+        calls[0] = abi.encodeCall(Governance.enact, ());
+        VM.expectPartialRevert(WrongPhase.selector);
+        governance().multicall(calls);
         playRound(4);
         VM.expectPartialRevert(NotAdmitted.selector);
         federation.memberOf(address(1));

@@ -131,5 +131,6 @@ def _explained() -> Iterator[None]:
         if not (str(data).startswith("0x") and (decoded := decode_error(HexBytes(str(data))))):
             raise RevertedError(f"the contract refused: {error.message}") from None
         name, values = decoded
-        reason = _REASONS.get(name, f"the contract refused with {name}{values}")
-        raise RevertedError(reason.format(*values), name) from None
+        if name in _REASONS:
+            raise RevertedError(_REASONS[name].format(*values), name) from None
+        raise RevertedError(f"the contract refused with {name}{values}", name) from None
