@@ -18,7 +18,7 @@ devnet: .venv/installed
 	$(BIN)/fedledger devnet
 
 test:
-	$(MAKE) -j2 --output-sync lint forge tools
+	$(MAKE) -j2 --output-sync forge lint tools
 	@# The tests start hundreds of processes, which may not be allowed to keep bytecode themselves.
 	$(BIN)/python -m compileall -q fedledger devnet node p2p incentives
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -33,11 +33,12 @@ lint-python: .venv/installed-dev $(NPM_PACKAGES)
 	$(BIN)/python -m node.chain.compile --check
 	cmp $(PREACT)/dist/preact.mjs $(VENDOR)/preact.mjs
 
+# With a cache of its own: the linter's has no bytecode, which `forge test` would then miss.
 lint-solidity: $(NPM_PACKAGES)
-	cd contracts && $(FORGE) fmt --check && $(FORGE) lint --deny warnings src
+	cd contracts && $(FORGE) fmt --check && FOUNDRY_OUT=../.tools/lint/out \
+		FOUNDRY_CACHE_PATH=../.tools/lint/cache $(FORGE) lint --deny warnings src
 
-# After lint-solidity, with which it would share forge's cache.
-forge: lint-solidity
+forge: $(NPM_PACKAGES)
 	cd contracts && $(FORGE) test
 
 slither: $(NPM_PACKAGES) .tools/slither/bin/slither
