@@ -5,7 +5,7 @@ import os
 import tempfile
 from operator import attrgetter
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from devnet.options import Options
 from devnet.peer_specs import PeerSpecs
@@ -95,16 +95,20 @@ def run(scratch, seeds):
 
 
 def whole_runs(scratch, seeds):
-    runs = []
+    runs, presets = [], []
     for seed in seeds:
         one = Comparison(scratch, "MLP", 10, 10, 0.5, seed)
         runs.append((one.ours(), one.flower("secure"), one.ours(secure=False), one.flower()))
+        presets.append(one.ours("--set=preset=fedavg", secure=False))
     ours, secure, opened, plain = zip(*runs, strict=True)
     for name, theirs, target in (("SecAgg+", secure, 3), ("FedAvg", plain, 2)):
         title = f"Ten rounds against {name}, whole process: MLP, 10 peers"
         compare(title, zip(ours, theirs, strict=True), lambda run: run.seconds, "s", target)
         reached = (median(run.accuracies[-1] for run in own) for own in (ours, theirs))
         row("… and the accuracy", *(f"{accuracy:.1%}" for accuracy in reached), "", "")
+    means = [100 * mean(run.accuracies[-1] for run in own) for own in (presets, plain)]
+    gap = judged(f"{means[1] - means[0]:+.2f} points", abs(means[1] - means[0]) <= 0.5)
+    row('… with `preset = "fedavg"`, mean', *(f"{one:.2f}%" for one in means), gap, "±0.5")
     steady("MLP, 10 peers", one, zip(ours, secure, strict=True), 2)
     pairs = zip(opened, plain, strict=True)
     compare("An open round against FedAvg: MLP, 10 peers", pairs, STEADY, "s", 1)
