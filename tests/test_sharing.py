@@ -55,6 +55,11 @@ def test_a_probe_of_the_sketch_is_one_of_the_vector_repeated_under_the_signs(see
     )
 
 
+def test_a_sum_of_no_shares_is_zero():
+    """An author meets one if no validator has a usable key."""
+    assert Share()[0:3].tolist() == [0, 0, 0]
+
+
 def test_no_two_pieces_have_the_same_mask():
     mask = whole(Share(SEEDS[:1]), [slice(0, 2 * CHUNK + 5), slice(2 * CHUNK + 5, 3 * CHUNK)])
     assert len(np.unique(mask)) == 3 * CHUNK

@@ -40,7 +40,8 @@ class Share:
     def __getitem__(self, piece: slice) -> Array:
         masks = (_random(seed, piece, RING) for seed in self.seeds)
         terms = chain(masks, (vector[piece] for vector in self.vectors))
-        total = next(terms)
+        if (total := next(terms, None)) is None:
+            return np.zeros(piece.stop - piece.start, RING)
         for count, term in enumerate(terms):
             total = np.add(total, term, out=total if count else None)  # The first is not ours.
         return total
