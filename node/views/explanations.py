@@ -14,12 +14,12 @@ from node.views.pay import WorkingView, working_of
 SENTENCES = {
     "not admitted": "It had not been admitted yet, so it was not asked to train.",
     "not joined": "It had not joined when the round began; starting its node stakes and joins.",
-    "left": "It had left the federation; starting its node again stakes anew and rejoins.",
+    "left": "It had left the federation; `fedledger node --rejoin` stakes anew and rejoins.",
     "removed": "The members had voted to remove it, so it was not asked to train.",
     "dormant": "It was dormant after missing two deadlines in a row; starting its node, or mending "
     "that node's connection, brings it back.",
     "out of stake": "Penalties had left it too little stake to take part; `fedledger leave` and "
-    "then starting its node stake anew.",
+    "then `fedledger node --rejoin` stake anew.",
     "suspended": "It was suspended because three of its updates in a row were missing or refused; "
     "its node reports back when the wait is over, but check its data and its connection first.",
     "not selected": "It was not among the members selected to train in this round, and there is "
