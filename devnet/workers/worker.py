@@ -20,8 +20,8 @@ from devnet.news import Absent, Failed, News, Slow, Traffic
 from devnet.options import Options
 from devnet.pace import PacedPeer
 from devnet.peer_specs import PeerSpec
-from devnet.workers.batching import BatchingIndexer
 from devnet.workers.shared_blocks import OwnBlocks, SharedBlobStore
+from devnet.workers.shared_indexer import SharedIndexer
 from fedledger.errors import FedledgerError
 from node.chain.client import Client
 from node.chain.indexer import Indexer
@@ -77,7 +77,7 @@ class Worker:
         try:
             self.network.move_to(self.options.device or "cpu")
             async with client:
-                indexer = await BatchingIndexer.start(client, invitation.locator)
+                indexer = await SharedIndexer.start(client, invitation.locator)
                 peers = self._peers(indexer, invitation, pool, folder)
                 loops = (indexer.run(), self._report(indexer, peers), self._watch(indexer))
                 await race(*loops, *map(self._run, peers))
@@ -99,7 +99,7 @@ class Worker:
             }
             self.tell(Traffic(sent))
 
-    async def _watch(self, indexer: BatchingIndexer) -> None:
+    async def _watch(self, indexer: SharedIndexer) -> None:
         """Names the line of the task that a long computation is in, ever more rarely."""
         seconds = SLOW_SECONDS
         while True:
@@ -115,7 +115,7 @@ class Worker:
                 seconds *= 3
 
     def _peers(
-        self, indexer: BatchingIndexer, invitation: Invitation, pool: BlockStore, folder: Path
+        self, indexer: SharedIndexer, invitation: Invitation, pool: BlockStore, folder: Path
     ) -> list[Peer]:
         ledger, pooled = indexer.ledger, set[Cid]()
         charter, invite = pool.get(ledger.charter), blocks_of(pool, ledger.models[0].cid)

@@ -17,7 +17,7 @@ from node.system.concurrency import at_most
 BUSY_SECONDS = 1.0
 
 
-class BatchingIndexer(Indexer):
+class SharedIndexer(Indexer):
     def __init__(self, client: Client, locator: Locator) -> None:
         super().__init__(client, locator)
         self._thread = ThreadPoolExecutor(1)
