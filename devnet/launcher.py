@@ -183,6 +183,7 @@ class Launcher:
             store.get(indexer.ledger.charter), home.updated_key(indexer.ledger), store
         )
         blobs.charter.check_task(self._task.folder)
+        blobs.charter.check_rounds(self._resumption.rounds or 0)
         await extend(
             options, specs.peers, indexer, self._resumption.rounds or indexer.ledger.rules["rounds"]
         )

@@ -89,7 +89,7 @@ class PeerSpecs:
             except DataError as error:
                 raise DataError(f"{paths[index]}, less its test data: {error}") from None
             weight = max(int(len(samples) * scale), 1)
-            key, cheat = options.key(name), cheat_type(behaviour, settings.secure_aggregation)
+            key, cheat = options.key(name), cheat_type(behaviour, settings)
             peers.append(
                 PeerSpec(
                     name, key, behaviour, cheat, local_data, weight, paces[index], tasks[index]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fedledger.sweep.runner import run_sweep
     from node.identity.keys import Key
     from node.learning.table.table import Table
+    from node.learning.table.tree_table import TreeTable
     from node.runtime.startup import NodeConfig
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Key",
     "NodeConfig",
     "Table",
+    "TreeTable",
     "audit_archive",
     "check_node",
     "init_task",
@@ -41,6 +43,7 @@ _HOMES = {
     "Key": "node.identity.keys",
     "NodeConfig": "node.runtime.startup",
     "Table": "node.learning.table.table",
+    "TreeTable": "node.learning.table.tree_table",
     "audit_archive": "fedledger.auditing",
     "check_node": "fedledger.member",
     "init_task": "fedledger.scaffold",

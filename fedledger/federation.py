@@ -271,7 +271,7 @@ class Federation:
         *,
         format: str = "safetensors",
     ) -> views.Provenance:
-        """Write a model as a safetensors file or, with `format="peft"`, its adapter as a folder.
+        """Write a model as a safetensors file or in the format "peft" or "xgboost".
 
         `task` supplies frozen weights if the federation's folder has none.
         """

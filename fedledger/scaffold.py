@@ -19,6 +19,7 @@ def init_task(
     ignore: Collection[str] = (),
     categorical: Collection[str] = (),
     sensitive: str | None = None,
+    trees: bool = False,
 ) -> Inference | None:
     """Write a task to fill in or, from `csv`, a finished one. Returns what the file gave."""
     folder = Path(folder)
@@ -26,6 +27,8 @@ def init_task(
         raise ConfigError("--csv and --label go together")
     if sensitive is not None and csv is None:
         raise ConfigError("--sensitive names a column of --csv")
+    if trees and csv is None:
+        raise ConfigError("--trees needs a table: give --csv and --label")
     for name in ("task.py", FILE_NAME, "assets"):
         if (folder / name).exists():
             raise ConfigError(f"{folder / name} already exists and is kept; name a new folder")
@@ -33,7 +36,11 @@ def init_task(
     kind, settings = "model", (_TEMPLATES / "model.toml").read_text()
     if csv is not None and label is not None:
         found = infer_table(Path(csv), label, regression, ignore, categorical)
-        kind, settings = "table", (_TEMPLATES / "table.toml").read_text()
+        kind = "trees" if trees else "table"
+        settings = (_TEMPLATES / f"{kind}.toml").read_text()
+        if trees:
+            least = 1 if found.table.outputs == 1 else 4
+            settings += f"min_split_loss = {least} # Splits that gain less are mostly noise.\n"
         if sensitive is not None:
             found.table.group_place(sensitive)
             hooks = f"\n\ndef groups(batch):\n    return table.groups(batch[0], {sensitive!a})\n"

@@ -15,6 +15,7 @@ CHEATS = (
     *("sign-flip", "label-flip", "label-noise", "free-ride", "noise", "scale", "backdoor"),
     *("alie", "ipm", "replay", "copy", "on-off", "coast", "overfit", "inflate"),
     *("withhold", "lie", "lazy", "no-reveal", "false-attest", "appeal", "crash", "late"),
+    "garble",
     *NEED_SECURE_AGGREGATION,
 )
 """`sign-flip` is the class `SignFlip` in the module `sign_flip`."""

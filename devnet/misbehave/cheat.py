@@ -11,12 +11,16 @@ from devnet.misbehave import NEED_OPEN_UPDATES, NEED_SECURE_AGGREGATION, Behavio
 from devnet.news import News
 from node.chain.indexer import Indexer
 from node.chain.records import Round
+from node.config.settings import Settings
 from node.errors import ConfigError
 from node.identity.keys import Key
 from node.learning.data.samples import LocalData, Samples
 from node.learning.model.codec import Model, encode_update
 from node.learning.model.schema import Array, Tensors
 from node.learning.training.learner import Learner
+from node.learning.trees.site import Site
+from node.round.families.interface import ModelFamily
+from node.round.families.trees import BoostedTrees
 from node.round.handler import Resources, RoundHandler
 
 
@@ -40,6 +44,8 @@ class Cheat(RoundHandler):
     max_strength: ClassVar[float] = 1e6
     pools_updates: ClassVar[bool] = False
     """Then the whole coalition runs in one process."""
+    site_type: ClassVar[type[Site] | None] = None
+    """What it does in place of `make_update` when trees are grown."""
 
     def __init__(
         self, key: Key, indexer: Indexer, resources: Resources, coalition: Coalition
@@ -51,6 +57,11 @@ class Cheat(RoundHandler):
         ) or 0.0
         coalition.present.append(self)
         self.learner = self._learner_with(self.spoil(self.learner.local_data))
+
+    def make_family(self) -> ModelFamily:
+        family = super().make_family()
+        is_changed = self.site_type and isinstance(family, BoostedTrees)
+        return BoostedTrees(self.blobs.charter, self.site_type or Site) if is_changed else family
 
     def spoil(self, local_data: LocalData) -> LocalData:
         return local_data
@@ -100,9 +111,25 @@ class Cheat(RoundHandler):
         return Learner(own.network, own.settings, local_data, own.mixed_precision)
 
 
-def cheat_type(behaviour: Behaviour, is_secure: bool) -> type[Cheat] | None:
+def scaled_site(factor: float) -> type[Site]:
+    """Its first derivatives are multiplied, in its histograms and in its update alike."""
+
+    class Scaled(Site):
+        def derivatives(self, margins: Array, targets: Array) -> tuple[Array, Array]:
+            gradients, hessians = super().derivatives(margins, targets)
+            return factor * gradients, hessians
+
+    return Scaled
+
+
+def cheat_type(behaviour: Behaviour, settings: Settings) -> type[Cheat] | None:
     """None for an honest peer."""
     kind: type[Cheat] | None = pkgutil.resolve_name(behaviour.path) if behaviour.path else None
+    is_secure = settings.secure_aggregation
+    if kind and settings.trees and kind.make_update is not Cheat.make_update and not kind.site_type:
+        raise ConfigError(f"--misbehave {behaviour.name} needs a neural network")
+    if behaviour.name == "garble" and not settings.trees:
+        raise ConfigError("--misbehave garble needs trees")
     if behaviour.name in (NEED_OPEN_UPDATES if is_secure else NEED_SECURE_AGGREGATION):
         needed = str(not is_secure).lower()
         raise ConfigError(f"--misbehave {behaviour.name} needs secure_aggregation = {needed}")

@@ -2,7 +2,7 @@
 
 from devnet.misbehave.cheat import Cheat
 from node.chain.records import Round
-from node.learning.model.codec import Model
+from node.round.mailbox import Submission
 
 
 class CrashError(Exception):
@@ -12,8 +12,8 @@ class CrashError(Exception):
 class Crash(Cheat):
     _trained = False
 
-    def make_update(self, round_: Round, base: Model) -> bytes:
+    async def train(self, round_: Round) -> Submission:
         if self._trained:
             raise CrashError
         self._trained = True
-        return super().make_update(round_, base)
+        return await super().train(round_)

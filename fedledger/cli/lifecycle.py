@@ -21,6 +21,7 @@ from fedledger.cli import common
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave a column out.")
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="Its numbers are codes.")
 @click.option("--sensitive", metavar="COLUMN", help="Report equal opportunity across its groups.")
+@click.option("--trees", is_flag=True, help="Gradient-boosted trees, and not a neural network.")
 def init(folder: Path, csv: Path | None, **choices: Any) -> None:
     """Start a task folder."""
     from fedledger.cli import display

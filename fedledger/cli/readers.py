@@ -85,13 +85,13 @@ def audit(
 @common.reader_options
 @click.option("--round", "number", type=int, help="[default: the current model]")
 @click.option("--task", help="The task's folder, if --dir lacks it or its frozen weights.")
-@click.option("--out", type=common.PATH, help="The .safetensors file, or the adapter's folder.")
+@click.option("--out", type=common.PATH, help="The model's file, or the adapter's folder.")
 @click.option(
     "--format",
-    type=click.Choice(["safetensors", "peft"], False),
+    type=click.Choice(["safetensors", "peft", "xgboost"], False),
     default="safetensors",
     show_default=True,
-    help="The whole state dict, or a PEFT adapter.",
+    help="The whole state dict, a PEFT adapter, or trees as XGBoost's JSON.",
 )
 @click.option("--archive", type=common.PATH, help="Write all evidence, and no key, to this file.")
 def export(
@@ -102,7 +102,7 @@ def export(
     archive: Path | None,
     **place: Any,
 ) -> None:
-    """Write a model as a state dict or an adapter, or an archive for audits."""
+    """Write a model, or an archive for audits."""
     if not (out or archive) or (number is not None and not out):
         raise click.UsageError("give --out for a model, or --archive for all rounds' evidence")
     federation = common.open_federation(**place)

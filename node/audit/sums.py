@@ -8,7 +8,7 @@ from node.audit.report import Report
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.learning.model.codec import State
-from node.round.outcome import state_after_sum
+from node.round.families import family_of
 from node.secure.messages import Cause, SumFailedError
 from node.secure.screens import Inspect
 from node.secure.tally import Tally
@@ -38,7 +38,8 @@ async def check_sum(
 ) -> State | None:
     """Follows a settled round's statements as its validators did. Returns the state that they
     lead to, if that is the round's. Raises if the probes are not those that `inspect` gives."""
-    terms = terms_of(ledger, round_, blobs.schema, base.model.ceiling)
+    family = family_of(blobs.charter)
+    terms = terms_of(ledger, round_, blobs.schema, family.clipping(base.model))
     transcript = Transcript(ledger, round_, terms, blobs)
     with suppress(MalformedError):  # With no statements, the first step fails.
         for record in evidence[:1]:
@@ -55,7 +56,7 @@ async def check_sum(
     found = {a: Score(*f[:2]) if isinstance(f, Median) else f for a, f in round_.findings.items()}
     if found != {author: tally.marks.get(author) for author in found}:
         report.add("discrepancy", "the scores are not those that were opened", round_.number)
-    state = state_after_sum(round_, blobs.charter, base, result, terms)
+    state = family.combine(round_, base, result, terms)
     digests = [*(record.digest for record in evidence[:1]), *result.evidence]
     honest = blobs.seal_model(round_, state, keep=False, evidence=digests)
     if honest != round_.model:
@@ -66,6 +67,11 @@ async def check_sum(
     if round_.outcome and round_.outcome.evaluation != evaluation:
         report.add("discrepancy", "the evaluation is not the one that was summed", round_.number)
     report.checked["aggregates"] += 1
+    if result.record and state is base:
+        report.incidents.append(
+            f"round {round_.number}: its trees were left out, since a member's histograms did not "
+            "fit its update"
+        )
     report.patterns_removed_in += [round_.number] * bool(result.patterns)
     return state
 

@@ -66,6 +66,11 @@ NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
         | {"compression": "int16"},
         "validators get only the sum of the clipped updates",
     ),
+    "trees": (
+        {"secure_aggregation": True, "methods": (), "epsilon": 0, "label_prior": False}
+        | {"screens": (), "server_optimizer": "nesterov", "momentum": 0, "quorum": 1},
+        "members grow them together from secure sums",
+    ),
     "epsilon": ({"label_prior": False, "methods": ()}, "they use private data outside DP-SGD"),
 }
 """Settings that a choice implies, and why. A user's own value to the contrary is refused."""
@@ -93,6 +98,12 @@ class Settings(BaseModel):
     holdout_limit: int = Field(512, ge=1)
     eval_batch_size: int = Field(256, ge=1)
 
+    trees: int = Field(0, ge=0, le=1000)
+    subsample: float = Field(0.8, gt=0, le=1)
+    reg_lambda: float = Field(1.0, gt=0, le=1e9)
+    min_child_weight: float = Field(1.0, ge=0, le=1e9)
+    min_split_loss: float = Field(0.0, ge=0, le=1e9)
+
     methods: Annotated[
         tuple[Annotated[str, AfterValidator(METHODS.check)], ...], BeforeValidator(_listed)
     ] = ()
@@ -115,6 +126,7 @@ class Settings(BaseModel):
     rounds: int = Field(10, ge=1, le=1_000_000)
     min_members: int = Field(4, ge=2, le=MAX_MEMBERS)
     trainers: int = Field(0, ge=0, le=MAX_MEMBERS)
+    quorum: float = Field(1.0, ge=0.01, le=1)
     selector: Annotated[str, AfterValidator(SELECTORS.check)] = "random"
     participation_floor: float = Field(0.0, ge=0, le=1)
     committee: int = Field(5, ge=3, le=15)
@@ -134,7 +146,8 @@ class Settings(BaseModel):
     def needs(self) -> list[tuple[str, str, object, str]]:
         """Each choice that implies a setting, with that key, its value and the reason."""
         chosen = [split(method)[0] for method in self.methods] + ["epsilon"] * (self.epsilon > 0)
-        chosen += ["secure_aggregation"] * self.secure_aggregation
+        chosen += ["trees"] * (self.trees > 0)
+        chosen += ["secure_aggregation"] * (self.secure_aggregation or self.trees > 0)
         return [
             (choice, key, value, NEEDS[choice][1])
             for choice in chosen
@@ -177,6 +190,8 @@ class Settings(BaseModel):
             raise ValueError(
                 "a selector or participation_floor needs trainers: how many train a round"
             )
+        if self.trees and (self.declares or self.learning_rate > 1):
+            raise ValueError("trees need a learning_rate of at most 1, and no declarations")
         if self.epsilon and self.declares:
             chosen = self.selector if self.selects_by_declarations else self.aggregator
             raise ValueError(
@@ -241,7 +256,7 @@ def _with_needs(given: dict[str, object], secure: bool) -> Settings:
         implied[key] = value
     floor = {"participation_floor": PAID_FLOOR} if asked.selects_by_declarations else {}
     chosen = Settings.model_validate(floor | given | implied)
-    if "secure_aggregation" in given:
+    if "secure_aggregation" in given | implied:
         return chosen
     return chosen.model_copy(update={"secure_aggregation": secure and not chosen.open_because})
 

@@ -9,7 +9,9 @@ from node.chain.records import ModelRecord
 from node.errors import ConfigError
 from node.export.adapter import CONFIG, WEIGHTS, Adapter
 from node.export.model_file import model_bytes
+from node.export.xgboost import xgboost_bytes
 from node.learning.model.schema import Tensors, byte_size, digest, pack, unpack
+from node.learning.trees.ensemble import Ensemble
 from node.storage.blob_store import BlobStore
 from node.storage.home import Home
 from p2p.errors import BlockMissingError
@@ -19,7 +21,7 @@ from p2p.store import BlockStore
 if TYPE_CHECKING:
     from node.learning.model.network import Network
 
-FORMATS = ("safetensors", "peft")
+FORMATS = ("safetensors", "peft", "xgboost")
 
 
 def keep_for_export(home: Home, network: Network) -> None:
@@ -52,6 +54,8 @@ class Exporter:
         try:
             if format == "peft":
                 await self._write_adapter(record, out)
+            elif format == "xgboost":
+                await self._write_xgboost(record, out)
             elif out.exists() and out.suffix != ".safetensors":
                 raise ConfigError(
                     f"{out} already exists and is kept; name a .safetensors file as --out"
@@ -63,13 +67,25 @@ class Exporter:
         return views.provenance_of(ledger, record)
 
     async def model_file(self, record: ModelRecord) -> bytes:
-        metadata = {
+        tensors = {**await self._exchanged(record), **self._frozen()}
+        return model_bytes(self._blobs.charter, tensors, self._metadata(record))
+
+    def _metadata(self, record: ModelRecord) -> dict[str, str]:
+        return {
             "federation": self._ledger.address,
             "round": str(record.round),
             "cid": str(record.cid),
         }
-        tensors = {**await self._exchanged(record), **self._frozen()}
-        return model_bytes(self._blobs.charter, tensors, metadata)
+
+    async def _write_xgboost(self, record: ModelRecord, out: Path) -> None:
+        if not self._blobs.charter.settings.trees:
+            raise ConfigError("--format xgboost needs a federation of trees, from `init --trees`")
+        if out.suffix != ".json":
+            raise ConfigError(f"XGBoost tells the format by the name; end {out} in .json")
+        if out.exists():
+            raise ConfigError(f"{out} already exists and is kept; name a new --out")
+        ensemble = Ensemble.read(await self._exchanged(record))
+        write_atomic(out, xgboost_bytes(ensemble, self._metadata(record)))
 
     async def _write_adapter(self, record: ModelRecord, out: Path) -> None:
         if out.exists() and not (

@@ -52,6 +52,7 @@ def draft(
         case "rounds", [_] if charter.settings.epsilon:
             raise ConfigError("the members' privacy budgets cover no more rounds")
         case "rounds", [count]:
+            charter.check_rounds(ledger.rules["rounds"] + _count(count))
             return Amendment(Change.ROUNDS, amount=_count(count)), b""
         case "end", []:
             return Amendment(Change.END), b""

@@ -18,6 +18,7 @@ from node.learning.aggregation.aggregate import first_model
 from node.learning.model.network import Network
 from node.learning.tasks.loader import task_files
 from node.learning.training.learner import check_choices
+from node.learning.trees.ensemble import Ensemble
 from node.lifecycle.inheritance import Inheritance
 from node.secure.sharing import public_key
 from node.storage.blob_store import BlobStore
@@ -67,13 +68,16 @@ class Draft:
         ).encode()
         if len(charter) > MAX_BLOCK_BYTES:
             raise TaskError("the task's files and tensors are too many to list in one block")
+        tensors = network.read(schema.exchanged)
+        inherited = Ensemble.read(tensors).steps if settings.trees else 0
+        Charter.decode(charter).check_rounds(settings.rounds, inherited)
         home.save_key(key)
         keep_for_export(home, network)
         blobs = BlobStore(charter, key, store)
         home.keep_task(network.task.folder, blobs.charter.files)
         store.put(blobs.charter_cid, charter)
         store.pin(blobs.charter_cid)
-        first = first_model(schema, network.read(schema.exchanged), bool(blobs.charter.adaptive))
+        first = first_model(schema, tensors, bool(blobs.charter.adaptive))
         record = blobs.seal_model(None, first)
         return cls(blobs, record.cid, record.digest, inheritance.link if inheritance else None)
 

@@ -70,8 +70,9 @@ class Dealer:
     def factor(self, section: Section) -> float:
         """Clips and weights. Were the validators to weight integers, the sum's remainders would
         show who moved a coordinate."""
-        longest = max(self.terms.radii[section], self._own.norms[section])
-        return self.terms.unit(self.board.me) / longest
+        terms, me = self.terms, self.board.me
+        longest = max(terms.radii[section] * terms.reach(me, section), self._own.norms[section])
+        return terms.unit(me, section) / longest
 
     def masked(self) -> Vector:
         return Masked(self._integers, [*self.seeds.values()])
@@ -88,7 +89,8 @@ class Dealer:
 
     def dealing(self, masked: Vector) -> Dealing:
         digest = self.board.write_vector("masked", self.board.me, masked)
-        return Dealing([*map(public_key, self.secrets.values())], digest)
+        record = self.board.write_joint(self._own.record) if self._own.record else NOTHING
+        return Dealing([*map(public_key, self.secrets.values())], digest, record)
 
     async def disputed(self, masked: Vector, openings: dict[int, Opening]) -> list[int] | None:
         """None if there is nothing to answer. Under unequal probes an honest holder's numbers

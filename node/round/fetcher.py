@@ -11,7 +11,7 @@ from random import SystemRandom
 from fedledger.errors import FedledgerError
 from node.chain.indexer import Indexer
 from node.chain.records import ModelRecord, Round
-from node.learning.aggregation.aggregate import check_moments, check_step
+from node.learning.aggregation.aggregate import check_moments
 from node.learning.model.codec import Model, State, Update, check_finite
 from node.storage.blob_store import BlobStore
 from p2p.errors import BlockAlteredError, BlockMissingError, MalformedError
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 ASK_VALIDATORS_SECONDS = 1.0
 """Then an update is also sought from the other validators, so that serving some is serving all."""
+
+type Verify = Callable[[ModelRecord, Model, Model], None]
 
 
 class RefusedModelError(FedledgerError):
@@ -36,7 +38,10 @@ class _Held:
 
 
 class Fetcher:
-    def __init__(self, indexer: Indexer, blobs: BlobStore, overlay: Overlay) -> None:
+    def __init__(
+        self, indexer: Indexer, blobs: BlobStore, overlay: Overlay, verify: Verify
+    ) -> None:
+        self._verify = verify
         self._indexer, self._blobs, self._overlay = indexer, blobs, overlay
         self._held: _Held | None = None
         self._own: _Held | None = None
@@ -152,8 +157,7 @@ class Fetcher:
             with suppress(BlockMissingError, BlockAlteredError):
                 before = await blobs.read_model(record.base)
         if before is not None:
-            beta = blobs.charter.rule(record.round, rounds=record.rounds).beta
-            await blobs.run(check_step, blobs.schema, before, model, beta)
+            await blobs.run(self._verify, record, before, model)
         elif record.round:
             first = await blobs.read_model(self._indexer.ledger.models[0])
             check_finite(model.tensors, first.tensors)

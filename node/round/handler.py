@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 from incentives.appeal import is_outvoted
@@ -25,8 +25,11 @@ from node.learning.training.local_round import RoundContext
 from node.learning.valuation.validation import judge
 from node.round.board import Means, Stall
 from node.round.dealer import Dealer
+from node.round.families import family_of
+from node.round.families.interface import ModelFamily, Trained, Turn
 from node.round.fetcher import Fetcher
 from node.round.holder import Holder
+from node.round.joint_sums import JointSums
 from node.round.mailbox import Mailbox, Submission
 from node.round.outcome import outcome_of, state_after
 from node.round.registration import hand_in
@@ -75,14 +78,14 @@ class RoundHandler:
         identity = OverlayIdentity(key, self.ledger.overlay_name + password)
         self._patience = self.blobs.charter.settings.fetch_seconds
         self.overlay = self.overlay_type(identity, self.blobs.store, self._patience)
-        self.fetcher = Fetcher(indexer, self.blobs, self.overlay)
+        self.family = self.make_family()
+        self.fetcher = Fetcher(indexer, self.blobs, self.overlay, self.family.verify)
         self.mailbox = Mailbox(indexer, self.overlay, key.address)
         self.stalled: Callable[[Stall | None], None] = lambda _: None
         """Is told whom this validator waits for in a secure sum."""
         means = (key, indexer, self.blobs, self.mailbox, self.fetcher)
-        self.secure = SecureRound(
-            Means(*means, lambda s: self.stalled(s)), self.journal, self._compute
-        )
+        self._means = Means(*means, lambda stall: self.stalled(stall))
+        self.secure = SecureRound(self._means, self.journal, self._compute, self.family)
         self._share_secret = share_secret(key, self.ledger.address)
         self._published: Cid | None = None
         self._validator: Validator | None = None
@@ -100,6 +103,9 @@ class RoundHandler:
         self.secure.close(unless=round_)
         self.mailbox.forget_before(round_.attempt)
         self.journal.prune(round_.updates.attempt)
+
+    def make_family(self) -> ModelFamily:
+        return family_of(self.blobs.charter)
 
     def make_update(self, round_: Round, base: Model) -> bytes:
         return self.learner.update(base, self.batch_seed(round_), self.context(round_))
@@ -158,18 +164,16 @@ class RoundHandler:
             await self.overlay.until_linked()
         started, base = time.monotonic(), await self.fetcher.model(round_.base)
 
-        def train() -> tuple[bytes, bytes]:
-            seconds, (rounds, *_, changes) = None, round_.amendable
-            self.learner.settings = amended(self.blobs.charter.settings, changes, rounds)
-            self.learner.use_shares(base.class_shares, self.context(round_))
-            if (registered := self._saved_update(round_)) is None:
-                registered = self._save_update(round_, base, self.make_update(round_, base))
-                seconds = time.monotonic() - started
-            if not self.learner.settings.declares:
-                return registered, NO_DECLARATION
-            return registered, self.make_declaration(base, seconds).encode()
-
-        manifest, declaration = await self._compute(train)
+        seconds, (rounds, *_, changes) = None, round_.amendable
+        self.learner.settings = amended(self.blobs.charter.settings, changes, rounds)
+        self.learner.use_shares(base.class_shares, self.context(round_))
+        if (manifest := await self._compute(lambda: self._saved_update(round_))) is None:
+            trained = await self._train(round_, base)
+            manifest = await self._compute(lambda: self._save_update(round_, base, trained))
+            seconds = time.monotonic() - started
+        declaration = NO_DECLARATION
+        if self.learner.settings.declares:
+            declaration = await self._compute(lambda: self.make_declaration(base, seconds).encode())
         log.info("round %d: trained", round_.number)
         stage = (round_.attempt, round_.base.cid.digest)
         signature = self._key.sign_hash(self.ledger.domain.update(*stage, manifest, declaration))
@@ -264,6 +268,14 @@ class RoundHandler:
     def _seed_salt(self) -> bytes:
         return self._secret("seed", self.ledger.address, self.ledger.seedings)
 
+    async def _train(self, round_: Round, base: Model) -> Trained:
+        async def alone() -> bytes:
+            return await self._compute(lambda: self.make_update(round_, base))
+
+        with closing(JointSums(self._means, round_)) as together:
+            means = (self.learner, self.batch_seed(round_), self._compute, alone, together)
+            return await self.family.train(Turn(round_, base, *means))
+
     def _saved_update(self, round_: Round) -> bytes | None:
         """What the chain is to have of it."""
         if round_.is_secure:
@@ -272,10 +284,10 @@ class RoundHandler:
         blob = self.journal.update(round_)
         return blob.root.digest if blob else None
 
-    def _save_update(self, round_: Round, base: Model, data: bytes) -> bytes:
+    def _save_update(self, round_: Round, base: Model, trained: Trained) -> bytes:
         if round_.is_secure:
-            return self.secure.save_summand(round_, base, self.learner, data).declared.encode()
-        blob = self.blobs.seal_update(self.ledger, round_, self.me, data)
+            return self.secure.save_summand(round_, base, self.learner, trained).declared.encode()
+        blob = self.blobs.seal_update(self.ledger, round_, self.me, trained.update)
         self.journal.save_update(round_, blob)
         return blob.root.digest
 

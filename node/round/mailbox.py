@@ -51,7 +51,20 @@ class Ballot(_Message, frozen=True):
     agreement: Agreement | None = None
 
 
-type Message = Submission | Ballot | Statement
+class Presence(_Message, frozen=True):
+    """A trainer's public key for the sums that it takes with the others."""
+
+
+class Fragment(msgspec.Struct, array_like=True, tag=True, frozen=True):
+    """Of a vector in such a sum. Its encryption shows who sent it."""
+
+    attempt: int
+    member: int
+    index: int
+    data: bytes
+
+
+type Message = Submission | Ballot | Statement | Presence | Fragment
 
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 

@@ -1,21 +1,15 @@
 """What a round's sheets and updates lead to, as honest validators attest it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from incentives.appeal import has_private_grounds, same_validity, scores_differ
 from incentives.scores import Mark, encode_findings
 from node.chain.messages import Outcome, to_words
 from node.chain.records import ModelRecord, Round, Selection
-from node.learning.aggregation.aggregate import aggregate, take_step
-from node.learning.aggregation.weighted_sum import WeightedSum, clip_factor
+from node.learning.aggregation.aggregate import aggregate
 from node.learning.model.codec import State, Update, difference
 from node.learning.model.memory import remember
-from node.learning.model.sketch import WIDE
 from node.learning.tasks.loader import Task
-from node.secure.sections import Section
-from node.secure.tally import Result
-from node.secure.terms import Terms
 from node.storage.charter import Charter
 
 
@@ -33,22 +27,6 @@ def state_after(
     step = difference(schema, base.model.tensors, state.model.tensors)
     seen = [*(updates[author] for author in round_.valid), step]
     return state._replace(memory=remember(schema, base.memory, seen, settings.memory))
-
-
-def state_after_sum(
-    round_: Round, charter: Charter, base: State, result: Result, terms: Terms
-) -> State:
-    mean, shares = result.update, base.model.class_shares or result.totals.class_shares
-    radius = terms.radii[Section.CHANGE]
-    rule = charter.rule(round_.number, rounds=round_.amendable.rounds)
-    step = WeightedSum([mean], [clip_factor(mean, radius)])
-    schema, settings = charter.model, charter.settings
-    state = take_step(schema, base, step, radius, mean.buffers, rule)
-    state = state._replace(model=replace(state.model, class_shares=shares))
-    if "stale" not in settings.screens:
-        return state
-    seen = [mean, difference(schema, base.model.tensors, state.model.tensors)]
-    return state._replace(memory=remember(schema, base.memory, seen, settings.memory, WIDE))
 
 
 def outcome_of(

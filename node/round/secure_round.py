@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -15,12 +16,12 @@ from node.chain.records import ModelRecord, Round, Selection
 from node.learning.model.codec import Model, decode_update
 from node.learning.model.schema import Streamed, pieces_of
 from node.learning.training.learner import Learner
-from node.learning.valuation.gradient import holdout_gradient
 from node.round.board import Board, Means
 from node.round.dealer import Dealer
+from node.round.families.interface import ModelFamily, Trained
 from node.round.holder import Holder
 from node.round.inspection import inspect
-from node.round.outcome import outcome_of, state_after_sum
+from node.round.outcome import outcome_of
 from node.round.own_totals import own_totals
 from node.secure.messages import SumFailedError
 from node.secure.sections import Summand
@@ -33,7 +34,7 @@ from p2p.cid import DAG_CBOR, Cid
 
 log = logging.getLogger(__name__)
 
-_Saved = tuple[list[int], Shape, list[float]]
+_Saved = tuple[list[int], Shape, list[float], bytes]
 
 
 class Conclusion(NamedTuple):
@@ -47,7 +48,10 @@ class Conclusion(NamedTuple):
 
 
 class SecureRound:
-    def __init__(self, means: Means, journal: Journal, compute: Compute) -> None:
+    def __init__(
+        self, means: Means, journal: Journal, compute: Compute, family: ModelFamily
+    ) -> None:
+        self._family = family
         self.means, self._journal, self._compute = means, journal, compute
         self._board: Board | None = None
         self._summands: dict[str, Summand] = {}
@@ -65,19 +69,22 @@ class SecureRound:
         if (saved := self._journal.load_long("summand", sum_name(round_))) is None:
             return None
         head, body = saved
-        sizes, shape, totals = msgspec.msgpack.decode(head, type=_Saved)
+        sizes, shape, totals, record = msgspec.msgpack.decode(head, type=_Saved)
         places = zip(accumulate(sizes), sizes, strict=True)
         sections = [Streamed(body, 4 * (end - size), np.dtype("f4"), size) for end, size in places]
-        return Summand([*sections], Totals(shape, np.array(totals)))
+        return Summand([*sections], Totals(shape, np.array(totals)), record)
 
-    def save_summand(self, round_: Round, base: Model, learner: Learner, data: bytes) -> Summand:
+    def save_summand(
+        self, round_: Round, base: Model, learner: Learner, trained: Trained
+    ) -> Summand:
         """Saves this member's update, with what else it puts into the sum."""
         schema = self.means.blobs.schema
-        update = decode_update(schema, base.tensors, data, learner.layout)
+        update = decode_update(schema, base.tensors, trained.update, learner.layout)
         totals = own_totals(learner, base, round_.number)
-        gradient = holdout_gradient(learner, base, round_.number)
-        own = Summand.of(schema, base.tensors, update, gradient, totals)
-        head = ([one.size for one in own.sections], totals.shape, totals.values.tolist())
+        gradient = self._family.evaluate(learner, round_, base, trained)
+        record = msgspec.msgpack.encode(trained.record) if trained.record else b""
+        own = replace(Summand.of(schema, base.tensors, update, gradient, totals), record=record)
+        head = ([one.size for one in own.sections], totals.shape, totals.values.tolist(), record)
         body = (piece.data for section in own.sections for piece in pieces_of(section))
         self._journal.save_long("summand", sum_name(round_), msgspec.msgpack.encode(head), body)
         self._summands = {} if self.means.blobs.is_large else {sum_name(round_): own}
@@ -105,7 +112,7 @@ class SecureRound:
         else:
 
             def combine() -> Conclusion:
-                state = state_after_sum(round_, blobs.charter, base, result, board.terms)
+                state = self._family.combine(round_, base, result, board.terms)
                 digests = [board.write_record(tally.record), *result.evidence]
                 record = blobs.seal_model(round_, state, evidence=digests)
                 fetcher.foresee(record, state.model)
@@ -135,7 +142,7 @@ class SecureRound:
         ledger, base = self.means.indexer.ledger, await self.means.fetcher.model(round_.base)
         self.close(unless=round_)
         if self._board is None:
-            terms = terms_of(ledger, round_, self.means.blobs.schema, base.ceiling)
+            terms = terms_of(ledger, round_, self.means.blobs.schema, self._family.clipping(base))
             self._board = Board(round_, terms, self.means)
         return self._board
 

@@ -30,6 +30,8 @@ def trial(full: Learner, base: Model) -> Seconds:
         started = time.monotonic()
         data = learner.update(base, 0)
         training = (time.monotonic() - started) * len(train) / len(small.train)
+    if settings.trees:  # Their validators need no data.
+        return Seconds(training, 0.0)
     update = decode_update(full.network.schema, base.tensors, data, learner.layout)
     started = time.monotonic()
     score(learner, base, [update], [1])

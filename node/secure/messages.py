@@ -61,6 +61,14 @@ class Dealing(_Body, frozen=True):
     keys: list[Bytes32]
     """A one-time public key for each holder."""
     masked: Bytes32
+    record: Bytes32 = bytes(32)
+    """The blob of a `JointRecord`, if the authors trained together."""
+
+
+class JointRecord(_Body, frozen=True):
+    weights: dict[int, int]
+    """Of all who took part."""
+    sums: list[bytes]
 
 
 class Commitment(_Body, frozen=True):
@@ -107,6 +115,7 @@ class Cause(IntEnum):
     TOO_FEW = 7
     OTHER_AUTHORS = 8
     OVERFLOW = 9
+    LEFT_MIDWAY = 10
 
     @property
     def words(self) -> str:
@@ -123,6 +132,7 @@ _WORDS = {
     Cause.TOO_FEW: "too few members took part to keep each update secret",
     Cause.OTHER_AUTHORS: "a sum of other authors was already revealed",
     Cause.OVERFLOW: "the sum or an update was longer than the radius allows",
+    Cause.LEFT_MIDWAY: "a member who had trained with the others did not deal its part",
 }
 
 

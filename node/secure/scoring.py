@@ -31,7 +31,11 @@ SLACK = 1.05
 def numbers_of(terms: Terms, openings: Sequence[Opening]) -> dict[int, list[float]]:
     """Each author's inner products, as they would be with a radius of 1 and all of the weight."""
     sums = {a: signed_sums(one.rows[a].products for one in openings) for a in openings[0].rows}
-    return {author: [one / terms.unit(author) for one in own] for author, own in sums.items()}
+    kinds = [*terms.sections, *[Section.CHANGE] * max(map(len, sums.values()), default=0)]
+    return {
+        author: [one / terms.unit(author, kind) for one, kind in zip(own, kinds, strict=False)]
+        for author, own in sums.items()
+    }
 
 
 def too_long(terms: Terms, numbers: Mapping[int, Sequence[float]]) -> list[int]:

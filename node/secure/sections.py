@@ -64,6 +64,8 @@ class Summand:
     sections: list[Readable]
     """Flat and float32. One that the task has no use for is empty."""
     totals: Totals
+    record: bytes = b""
+    """Of the sums that the authors took together, if any."""
 
     @classmethod
     def of(

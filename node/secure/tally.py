@@ -4,6 +4,7 @@ Every validator does this as the statements come, and an auditor does it again a
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from node.secure.messages import (
     Cause,
     Commitment,
     Dealing,
+    JointRecord,
     Opening,
     Proposal,
     Statement,
@@ -39,6 +41,7 @@ from node.secure.sharing import (
     public_key,
     signed_sums,
 )
+from node.secure.terms import RADIUS_UNITS
 from node.secure.totals import Totals
 from node.secure.transcript import NOTHING, Transcript, hash_of, short_body
 from node.system.concurrency import Compute
@@ -63,6 +66,9 @@ class Result(NamedTuple):
     patterns: int
     """How many foreign ones were taken out of the sum."""
     totals: Totals
+    record: JointRecord | None
+    coverage: float
+    """The part of that record's weight that is in the sum."""
 
 
 class Tally:
@@ -90,6 +96,7 @@ class Tally:
     async def run(self) -> Result:
         """Raises SumFailedError."""
         await self._gather_dealings()
+        joint = await self._joint_record()
         commitments = await self._commitments()
         parts = await self._parts(commitments)
         update = await self.compute(lambda: self._add_up(parts.values()))
@@ -107,7 +114,9 @@ class Tally:
         total = Share((), [*parts.values()])
         words = [np.zeros(0, RING), *(total[piece] for piece in pieces_in([self.terms.totals]))]
         totals = Totals.from_words(self.terms.shape, np.concatenate(words))
-        return Result(update, self._evidence, len(proposal.patterns), totals)
+        weights = joint.weights if joint else {}
+        coverage = sum(weights.get(one, 0) for one in self.dealt) / (sum(weights.values()) or 1)
+        return Result(update, self._evidence, len(proposal.patterns), totals, joint, coverage)
 
     async def speak(self, step: Step) -> None:
         """A holder makes its own statement here."""
@@ -173,6 +182,28 @@ class Tally:
         if len(terms.counted & {*self.dealt}) < terms.least_authors:
             raise SumFailedError(Cause.TOO_FEW)
 
+    async def _joint_record(self) -> JointRecord | None:
+        """The one that most of the weight names. The sums in it say what all its members' updates
+        add up to, so a sum that lacked one would give that one away."""
+        named = defaultdict[bytes, float](float)
+        for author, (dealing, _) in self.dealt.items():
+            named[dealing.record] += self.terms.shares[author]
+        if (digest := max(sorted(named), key=named.__getitem__)) == NOTHING:
+            return None
+        authors = [author for author, one in self.dealt.items() if one.dealing.record == digest]
+        try:
+            record = await self.transcript.read_joint(digest, max(authors, key=self.terms.unit))
+        except BlockMissingError, MalformedError:
+            raise SumFailedError(Cause.LEFT_MIDWAY) from None
+        if record.weights.keys() - self.marks.keys() != {*authors}:
+            raise SumFailedError(Cause.LEFT_MIDWAY)
+        self.marks |= dict.fromkeys(self.dealt.keys() - authors, Refusal.UNUSABLE)
+        self.dealt = {author: self.dealt[author] for author in authors}
+        if len(self.terms.counted & {*authors}) < self.terms.least_authors:
+            raise SumFailedError(Cause.TOO_FEW)
+        self._evidence.append(digest)
+        return record
+
     async def _commitments(self) -> dict[int, Commitment]:
         commitments = await self._step(Step.COMMIT, Commitment | None)
         for holder in (holder for holder, body in commitments.items() if body is None):
@@ -194,11 +225,12 @@ class Tally:
     def _add_up(self, parts: Collection[Vector]) -> Update | None:
         """The authors' mean, unless it is too long. Also sets the probes' directions."""
         terms, total, means = self.terms, Share((), [*parts]), dict[Section, Readable]()
-        longest, fits = math.fsum(map(terms.unit, self.dealt)), True
+        whole, fits = math.fsum(terms.shares[one] * RADIUS_UNITS for one in self.dealt), True
         for section, span in terms.sections.items():
+            longest = math.fsum(terms.unit(author, section) for author in self.dealt)
             values = floats_of(total, span)
             fits &= (norm := norm_of(values)) <= CLIPPED_UP_TO * longest
-            values *= np.float32(terms.radii[section] / max(norm, longest))
+            values *= np.float32(terms.radii[section] * (longest / whole) / max(norm, longest))
             if section is Section.CHANGE:  # As 16-bit levels, it takes half of the memory.
                 update = quantised(self._schema, values)
             means[section] = update.flat if section is Section.CHANGE else values

@@ -1,14 +1,15 @@
 """The terms of one attempt's sum, which every member reads off the chain alike."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from incentives.scores import Refusal
-from incentives.settlement import NEUTRAL
+from incentives.settlement import NEUTRAL, Standing, trusted_weight
 from node.chain.ledger import Ledger
-from node.chain.records import Round
+from node.chain.records import OUTSIDER_REPUTATION, Round
 from node.learning.aggregation.weighted_sum import weighted_median
 from node.learning.model.schema import Schema
 from node.secure.sections import Declared, Section, size_of
@@ -17,8 +18,17 @@ from node.secure.totals import Shape
 
 MIN_AUTHORS = 3
 """Of two, each could work out the other's update. A charter with `min_members = 2` accepts that."""
+ROUNDING = 1.05
+"""A norm can be this many times the one that was declared."""
 RADIUS_UNITS = 2.0**30
 """The norm, as integers, of a section at the full radius and with all of the weight."""
+
+
+class Clipping(NamedTuple):
+    ceiling: float
+    """Of the radius."""
+    reach: float = 1.0
+    """An update of up to this many radii enters the sum whole, but is scored as if clipped."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,8 @@ class Terms:
     radii: dict[Section, float]
     shape: Shape
     is_retry: bool
+    reaches: dict[int, float]
+    """How many radii each author's change may have."""
 
     @property
     def totals(self) -> slice:
@@ -48,9 +60,12 @@ class Terms:
     def size(self) -> int:
         return int(self.totals.stop)
 
-    def unit(self, author: int) -> float:
-        """The norm of this author's integers in a section that is as long as the radius."""
-        return self.shares[author] * RADIUS_UNITS
+    def reach(self, author: int, section: Section) -> float:
+        return self.reaches[author] if section is Section.CHANGE else 1.0
+
+    def unit(self, author: int, section: Section = Section.CHANGE) -> float:
+        """The norm of this author's integers in a section that is as long as it may be."""
+        return self.shares[author] * RADIUS_UNITS * self.reach(author, section)
 
     def first_holder(self, author: int) -> int:
         """Who fetches this author's masked vector."""
@@ -63,21 +78,33 @@ def sum_name(round_: Round) -> str:
     return f"{round_.number} {round_.base.cid} {max(round_.voids - 1, 0)}"
 
 
-def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> Terms:
-    least, earlier = min(MIN_AUTHORS, ledger.rules["minMembers"]), [*_earlier(ledger, round_)]
+def least_authors(ledger: Ledger) -> int:
+    return min(MIN_AUTHORS, ledger.rules["minMembers"])
+
+
+def weights_in_sum(
+    standings: Mapping[int, Standing], by_weight: bool, least: int
+) -> tuple[dict[int, int], set[int]]:
+    """Also returns those who have more than an outsider's. Where they would be too few, outsiders
+    stay in the sum, unpaid."""
+    if by_weight:
+        return {member: one.weight for member, one in standings.items()}, {*standings}
+    counted = {member for member, one in standings.items() if one.reputation}
+    weights = {m: trusted_weight(one, OUTSIDER_REPUTATION) for m, one in standings.items()}
+    if len(counted) >= least:
+        return weights, counted
+    outsiders = {m: one.weight * NEUTRAL for m, one in standings.items() if m not in counted}
+    return weights | outsiders, {*standings}
+
+
+def terms_of(ledger: Ledger, round_: Round, schema: Schema, clipping: Clipping) -> Terms:
+    least, earlier = least_authors(ledger), [*_earlier(ledger, round_)]
     tries = [one for one in earlier if sum_name(one) == sum_name(round_)]
     first = next((one for one in reversed(tries) if len(_moving(one)) >= least), round_)
     moving = _moving(round_)
     declared = moving if first is round_ else _moving(first)
-    weights = dict(zip(declared, first.game_weights(declared), strict=True))
-    counted = {
-        one for one in declared if first.by_weight or first.updates.standings[one].reputation
-    }
-    if len(counted) < least:  # Those who are left out then stay in the sum, unpaid.
-        weights |= {
-            one: first.amendable.weights[one] * NEUTRAL for one in declared.keys() - counted
-        }
-        counted = {*declared}
+    standings = {author: first.updates.standings[author] for author in declared}
+    weights, counted = weights_in_sum(standings, first.by_weight, least)
 
     def median(index: int) -> float:
         pairs = [(numbers[:4][index], weights[author]) for author, numbers in declared.items()]
@@ -86,7 +113,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
     sections, radii, size = {}, {}, 0
     for section in Section:
         if (radius := median(section)) and size_of(schema, section):
-            radii[section] = min(radius, ceiling) if section is Section.CHANGE else radius
+            radii[section] = min(radius, clipping.ceiling) if section is Section.CHANGE else radius
             sections[section] = slice(size, size := size + size_of(schema, section))
     shapes = Counter[Shape]()
     for author, numbers in declared.items():
@@ -106,6 +133,10 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, ceiling: float) -> T
         radii,
         max(sorted(shapes), key=shapes.__getitem__, default=Shape()),
         is_retry=bool(tries),
+        reaches={
+            author: max(1.0, min(ROUNDING * one.change / radii[Section.CHANGE], clipping.reach))
+            for author, one in declared.items()
+        },
     )
 
 

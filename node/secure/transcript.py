@@ -12,7 +12,7 @@ from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.identity.keys import signer_of
 from node.learning.model.schema import Data, Streamed
-from node.secure.messages import Cause, Statement, Step, SumFailedError
+from node.secure.messages import Cause, JointRecord, Statement, Step, SumFailedError
 from node.secure.sharing import Vector, pieces_in
 from node.secure.terms import Terms
 from node.storage.blob_store import BlobStore
@@ -24,6 +24,7 @@ from p2p.stream import Stream
 
 NOTHING = bytes(32)
 MAX_RECORD_BYTES = 16 * SHARD_BYTES
+MAX_JOINT_BYTES = 1024 * SHARD_BYTES
 
 
 class Transcript:
@@ -116,6 +117,20 @@ class Transcript:
             raise MalformedError("the blob is not a list of statements") from None
         for statement in statements:
             self.add(statement)
+
+    def write_joint(self, record: bytes) -> bytes:
+        """All who trained together get the same blob."""
+        return self.write("joint", self.round.committee[0], [record])
+
+    async def read_joint(self, digest: bytes, author: int) -> JointRecord:
+        header, fetch = self._header("joint", self.round.committee[0]), self.fetch_from(author)
+        place = (Cid(DAG_CBOR, digest), header, MAX_JOINT_BYTES, fetch, self._key(None))
+        try:
+            return msgspec.msgpack.decode(
+                (await self.blobs.read_short(*place))[:], type=JointRecord
+            )
+        except msgspec.DecodeError, UnicodeDecodeError:
+            raise MalformedError("the blob is not a record of sums") from None
 
     def fetch_from(self, member: int) -> Fetch | None:
         return None

@@ -16,6 +16,7 @@ from node.learning.aggregation.aggregate import AggregationRule
 from node.learning.aggregation.optimizers import Adaptive
 from node.learning.model.schema import Schema
 from node.learning.tasks.loader import Task, built_in_task, task_files
+from node.learning.trees.ensemble import check_room
 from p2p.errors import MalformedError
 
 if TYPE_CHECKING:
@@ -71,6 +72,11 @@ class Charter(BaseModel):
                     f"{name!r} {state if name in files else 'is missing'}; "
                     "get an exact copy of the task folder from the owner"
                 )
+
+    def check_rounds(self, rounds: int, inherited: int = 0) -> None:
+        """That the model has room for so many rounds' trees, after the `inherited` ones."""
+        if self.settings.trees:
+            check_room(self.model.parameters[0].shape[0], inherited + rounds * self.settings.trees)
 
     @property
     def adaptive(self) -> Adaptive | None:

@@ -1,6 +1,7 @@
 """The columns of a table task, and the tensors that a site's file becomes under them."""
 
 import logging
+from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
@@ -45,7 +46,7 @@ class Table(BaseModel):
 
     @property
     def inputs(self) -> int:
-        return sum(column.width for column in self.columns)
+        return sum(map(self._width, self.columns))
 
     @property
     def outputs(self) -> int:
@@ -83,14 +84,14 @@ class Table(BaseModel):
         for column in self.columns:
             if heading_key(column.name) == heading_key(name) and isinstance(column, Category):
                 return slice(start, start + column.width)
-            start += column.width
+            start += self._width(column)
         found = ", ".join(c.name for c in self.columns if isinstance(c, Category)) or "none"
         raise DataError(f"{name!r} is not among the task's category columns ({found})")
 
     def groups(self, inputs: torch.Tensor, name: str) -> torch.Tensor:
         """Each row's position among that column's categories, or −1 where its cell was empty."""
-        hot = inputs[:, self.group_place(name)]
-        return hot.argmax(1).where(hot.any(1), -1)
+        hot = inputs[:, self.group_place(name)] == 1
+        return hot.int().argmax(1).where(hot.any(1), -1)
 
     def predict(self, model: torch.nn.Module, path: str | Path) -> list[str] | list[float]:
         """A class, or a number in the label's own unit, for each row. The label may be absent."""
@@ -127,12 +128,16 @@ class Table(BaseModel):
         read = [(column, self._read(column, sheet, numbers)) for column in self.columns]
         _check_units(sheet, read if labels is None else [*read, (self.label, labels)])
         inputs = np.empty((len(sheet.lines), self.inputs), np.float32)
-        parts = (
-            part for column, values in read for part in column.encode(values, self.version > 1)
-        )
+        parts = (part for column, values in read for part in self._inputs_of(column, values))
         for index, part in enumerate(parts):
             inputs[:, index] = part
         return inputs
+
+    def _width(self, column: Number | Category) -> int:
+        return column.width
+
+    def _inputs_of(self, column: Number | Category, values: Values) -> Iterable[np.ndarray]:
+        return column.encode(values, self.version > 1)
 
 
 def _check_units(sheet: Sheet, read: list[tuple[Number | Category, Values]]) -> None:

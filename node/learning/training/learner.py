@@ -22,6 +22,10 @@ from node.learning.training.error_feedback import with_feedback
 from node.learning.training.local_round import LocalRound, Named, RoundContext, load_kept, save_kept
 from node.learning.training.objective import LogitMaps, Objective, plain_objective
 from node.learning.training.sample_gradients import SampleGradients
+from node.learning.trees.alone import boost_alone
+from node.learning.trees.ensemble import Ensemble
+from node.learning.trees.forest import check_forest
+from node.learning.trees.site import Rows
 from p2p.errors import MalformedError
 
 log = logging.getLogger(__name__)
@@ -34,6 +38,7 @@ _NEEDS_SHARED = "epsilon needs load_shared(): scores on private hold-outs would 
 
 def check_choices(network: Network, settings: Settings) -> None:
     """That the task has the functions that the settings name, and suits what they ask."""
+    check_forest(network, settings)
     if settings.epsilon:
         if network.task.hook("train"):
             raise ConfigError("epsilon cannot account for a task's own train() loop")
@@ -110,6 +115,9 @@ class Learner:
 
     def train(self, start: Tensors, seed: int, context: RoundContext = ALONE) -> Tensors:
         network, settings = self.network, self.settings
+        if settings.trees:
+            rows = Rows.of(self.local_data.train)
+            return boost_alone(Ensemble.read(start), rows, settings, context.round, seed).tensors
         seed_everything(seed)
         network.write(start)
         network.module.train()
