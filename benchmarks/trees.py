@@ -54,7 +54,8 @@ class Trial:
         self.steps = settings.rounds * settings.trees
         self.plain = {"objective": "reg:squarederror" if is_number else "binary:logistic"}
         self.like_ours = self.plain | {"max_depth": 4, "eta": settings.learning_rate, "seed": seed}
-        self.like_ours |= {"subsample": settings.subsample, "gamma": settings.min_split_loss}
+        gamma = 0 if is_number else settings.min_split_loss  # XGBoost's ignores the residuals.
+        self.like_ours |= {"subsample": settings.subsample, "gamma": gamma}
 
     def quality(self, estimates):
         return (r2_score if self.table.outputs == 1 else roc_auc_score)(self.labels, estimates)

@@ -11,14 +11,18 @@ from devnet.peer_specs import PeerSpec
 from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.limits import MAX_TRANSACTION_GAS
+from node.chain.membership import Membership
 from node.chain.proposals import Amendment, Change
 from node.chain.records import Phase
 from node.chain.sender import Sender
 from node.errors import ConfigError
+from node.identity.keys import share_secret
 from node.lifecycle import amendments
 from node.lifecycle.accounts import fund_budget, top_up
 from node.lifecycle.founding import Draft
+from node.secure.sharing import public_key
 from node.storage.home import Home
+from node.system.concurrency import race
 
 GAS_MONEY = Wei(5 * 10**18)
 BATCH = 100
@@ -41,8 +45,11 @@ async def found(
     for batch in batched(peers, BATCH, strict=False):
         admissions = [federation.encode("admit", s.key.address, s.weight, s.name) for s in batch]
         transfers = [token.encode("transfer", spec.key.address, stake) for spec in batch]
-        for contract, calls in ((federation, admissions), (token, transfers)):
-            await contract.write(owner, "multicall", calls, gas=MAX_TRANSACTION_GAS)
+        await token.write(owner, "multicall", transfers, gas=MAX_TRANSACTION_GAS)
+        if indexer.ledger.rules["isOpen"]:
+            await race(indexer.run(), _enrol(batch, indexer))
+        else:
+            await federation.write(owner, "multicall", admissions, gas=MAX_TRANSACTION_GAS)
     home.save_locator(indexer.locator.amended(rpc=options.rpc, ipfs=options.ipfs))
     options.save()
     await indexer.sync()
@@ -69,6 +76,13 @@ async def extend(
         raise ConfigError(
             f"the run has ended; give --rounds above {ledger.rules['rounds']} to extend it"
         )
+
+
+async def _enrol(peers: Sequence[PeerSpec], indexer: Indexer) -> None:
+    """One after the other, so that their numbers are in order. Each gives its address later."""
+    for spec in peers:
+        public = public_key(share_secret(spec.key, indexer.ledger.address))
+        await Membership(indexer, Sender(indexer.client, spec.key)).enrol(spec.name, "", public)
 
 
 async def _give_gas(client: Client, accounts: list[ChecksumAddress]) -> None:

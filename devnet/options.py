@@ -19,7 +19,7 @@ from p2p.files import write_atomic
 
 SAVED = "devnet.json"
 DEFAULT_PEERS = 8
-PERSONAL_METHODS = {"fedrep", "fedbn", "ditto"}
+PERSONAL_METHODS = {"fedrep", "fedbn", "ditto", "ifca"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class Options:
         everyone = {"min_members": sum(one.name != "late" for one in self.behaviours)}
         secure = all(one.name not in NEED_OPEN_UPDATES for one in self.behaviours)
         settings = load_settings(find_task(self.task), {**self.overrides, **everyone}, secure)
+        if settings.open_membership and any(one.name == "late" for one in self.behaviours):
+            raise ConfigError("--misbehave late needs open_membership = false")
         if self.ray and {split(method)[0] for method in settings.methods} & PERSONAL_METHODS:
             raise ConfigError("personal models would be lost with Ray's workers; drop --ray")
         return settings

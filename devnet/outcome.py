@@ -4,9 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from statistics import fmean, pstdev
 
-import numpy as np
-import torch
-
 from devnet.peer_specs import PeerSpecs
 from devnet.report import Fairness
 from devnet.workers.worker import journal_folder
@@ -15,12 +12,11 @@ from incentives.scores import Median
 from node.chain.ledger import Ledger
 from node.errors import TaskError
 from node.export.personal import write_personal
-from node.learning.data.samples import Samples
 from node.learning.evaluation import evaluate_holdout
+from node.learning.evaluation.groups import guesses_by_group
 from node.learning.model.network import Network
 from node.learning.model.schema import Tensors
 from node.learning.training.learner import Learner
-from node.learning.training.objective import Objective
 from node.storage.charter import Charter
 from node.storage.home import Home
 from node.storage.journal import STATE_FILE
@@ -52,30 +48,15 @@ def fairness(
         for author, one in round_.findings.items():
             if isinstance(one, Median):
                 points[author] += one.shared * weights[author] // sum(weights.values())
-    members = ledger.members
+    members, grouped = (
+        ledger.members,
+        guesses_by_group(network, specs.test, specs.settings.eval_batch_size),
+    )
     return Fairness(
         accuracy_mean=fmean(known) if known else None,
         accuracy_spread=pstdev(known) if known else None,
         worst_decile=worst_decile(known) if known else None,
         selection=jain([member.submitted for member in members]),
         pay_correlation=correlation([m.rewards for m in members], [points[m.id] for m in members]),
-        equal_opportunity=_opportunity(network, specs.test, specs.settings.eval_batch_size),
+        equal_opportunity=None if grouped is None else opportunity_gaps(*grouped),
     )
-
-
-@torch.no_grad()
-def _opportunity(network: Network, test: list[Samples], size: int) -> list[float | None] | None:
-    if (groups := network.task.hook("groups")) is None or any(s.classes is None for s in test):
-        return None
-    objective, rows = Objective(network), []
-    network.module.eval()
-    with network.task.running("groups()"):
-        for batch, _ in (chunk for samples in test for chunk in samples.chunks(size)):
-            output, target = objective.predict(batch)
-            if (prediction := objective.interpret(output, target)) is None:
-                return None
-            guess = prediction.guesses
-            rows.append(
-                [one.flatten().long().cpu().numpy() for one in (guess, target, groups(batch))]
-            )
-        return opportunity_gaps(*np.hstack(rows))

@@ -8,6 +8,7 @@ import numpy as np
 
 from devnet.news import Absent, News, Stalled, Waiting
 from devnet.options import Options
+from incentives.quorum import EVERYONE
 from node.chain.ledger import Ledger
 from node.chain.records import Round
 from node.config.settings import Settings
@@ -41,13 +42,50 @@ def deal_paces(options: Options, settings: Settings, samples: Sequence[int]) -> 
     paces = []
     for count, slow, present in zip(samples, slowness.tolist(), presence.tolist(), strict=True):
         seconds = count * settings.epochs * slow / SAMPLES_A_SECOND
-        late = options.speeds is not None and seconds > settings.submit_seconds
+        late = (
+            options.speeds is not None
+            and seconds > settings.submit_seconds
+            and settings.quorum == 1
+        )
         paces.append(Pace(seconds, late, present, int(random.integers(2**63))))
     return paces
 
 
+class Clock:
+    """Simulated time under a quorum. A peer trains anew once a round has taken its update."""
+
+    def __init__(self, ledger: Ledger, paces: Sequence[Pace], rounds: int) -> None:
+        self._ledger, self._paces, self.now = ledger, paces, 0.0
+        self._ready = [pace.seconds for pace in paces]
+        for round_ in ledger.settled[:rounds]:
+            self.pass_round(round_)
+
+    def pass_round(self, round_: Round) -> None:
+        updates = round_.updates
+        deadlines = round_.voids + bool(
+            {*updates.trainers} - {*updates.manifests} - updates.stragglers
+        )
+        waited = self.now + deadlines * self._ledger.rules["submitSeconds"]
+        self.now = max(waited, *(self._ready[author] for author in updates.manifests))
+        for author in updates.manifests:
+            self._ready[author] = self.now + self._paces[author].seconds
+
+    def first_quorum(self) -> list[int]:
+        """The peers of the current round who are ready before it closes."""
+        ledger, chosen = self._ledger, list[int]()
+        for member in sorted(sorted(ledger.asked), key=self._ready.__getitem__):
+            if not (ledger.is_quorum(chosen) or self._paces[member].is_away(ledger.attempt)):
+                chosen.append(member)
+        return chosen
+
+
 def simulated_seconds(ledger: Ledger, settled: Round, paces: Sequence[Pace]) -> float:
     """The waits for each attempt's slowest trainer. One that fails to submit costs the deadline."""
+    if ledger.rules["quorum"] < EVERYONE:
+        clock = Clock(ledger, paces, settled.number - 1)
+        before = clock.now
+        clock.pass_round(settled)
+        return clock.now - before
     first = ledger.settled[settled.number - 2].attempt if settled.number > 1 else 0
     total = 0.0
     for one in ledger.attempts[first : settled.attempt]:
@@ -65,10 +103,14 @@ class PacedPeer(Peer):
     """Tells the launcher when it will not act, and when it only waits for the others."""
 
     def __init__(
-        self, handler: RoundHandler, endpoint: Endpoint, pace: Pace, tell: Callable[[News], None]
+        self,
+        handler: RoundHandler,
+        endpoint: Endpoint,
+        paces: Sequence[Pace],
+        tell: Callable[[News], None],
     ) -> None:
         super().__init__(handler, endpoint)
-        self._pace, self._tell = pace, tell
+        self._paces, self._pace, self._tell = paces, paces[handler.me], tell
         self._stall: Stall | None = None
         handler.stalled = self._stalled
 
@@ -76,6 +118,13 @@ class PacedPeer(Peer):
         if stall != self._stall:
             self._stall = stall
             self._tell(Stalled(self.membership.sender.address, self.ledger.stage, stall))
+
+    def _is_straggler(self) -> bool:
+        if (ledger := self.ledger).rules["quorum"] == EVERYONE:
+            return False
+        return (
+            self._handler.me not in Clock(ledger, self._paces, len(ledger.settled)).first_quorum()
+        )
 
     @override
     def note_failure(self, action: Action, error: Exception) -> None:
@@ -102,6 +151,11 @@ class PacedPeer(Peer):
         away = action in (Action.TRAIN, Action.DEAL, Action.SCORE) and self._pace.is_away(
             self.ledger.attempt
         )
+        if not away and action is Action.TRAIN and self._is_straggler():
+            training = self._handler.train_alone(self.ledger.round)
+            self._tell(Absent(self.membership.sender.address, self.ledger.stage))
+            await training
+            await asyncio.Future()
         if away or (action is Action.TRAIN and self._pace.late):
             self._tell(Absent(self.membership.sender.address, self.ledger.stage))
             await asyncio.Future()

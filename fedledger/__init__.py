@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from node.identity.keys import Key
     from node.learning.table.table import Table
     from node.learning.table.tree_table import TreeTable
+    from node.learning.training.methods.ifca import Clusters
     from node.runtime.startup import NodeConfig
 
 __all__ = [
+    "Clusters",
     "Federation",
     "FedledgerError",
     "Key",
@@ -38,6 +40,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Clusters": "node.learning.training.methods.ifca",
     "Federation": "fedledger.federation",
     "FedledgerError": "fedledger.errors",
     "Key": "node.identity.keys",

@@ -17,6 +17,7 @@ from node import views
 from node.audit.auditor import audit
 from node.audit.options import AuditOptions
 from node.audit.report import Report
+from node.audit.watermark import WatermarkReport, find_watermark
 from node.chain.amounts import in_tokens
 from node.chain.client import Client
 from node.chain.indexer import Indexer
@@ -29,7 +30,7 @@ from node.errors import ConfigError, RevertedError
 from node.export.model import Exporter
 from node.identity.keys import Key, read_card
 from node.learning.tasks.loader import Task, built_in_task, find_task
-from node.lifecycle import accounts, amendments
+from node.lifecycle import accounts, amendments, purchase
 from node.lifecycle.inheritance import Inheritance
 from node.lifecycle.invite import Invite
 from node.round.gathering import gather_as_guest
@@ -223,6 +224,12 @@ class Federation:
         path = None if data is None else Path(data)
         return wait_for(contributions(ledger, blobs, folder, path, measures))
 
+    def watermark(self, model: str | Path, key_or_proof: Key | str) -> WatermarkReport:
+        """Looks in that file for a member's watermark, given its key or the proof in its report."""
+        ledger = self._own_ledger()
+        charter = Charter.decode(self._store().get(ledger.charter))
+        return find_watermark(ledger, charter, Path(model), key_or_proof)
+
     def archive(self, out: str | Path, task: str | Path | None = None) -> str:
         """Write all evidence, and no key, to one file. Returns the hash of its last block."""
         from node.archive.writer import write_archive
@@ -350,6 +357,36 @@ class Federation:
         invite.write(Path(out))
         return invite.recipient
 
+    def publish(self, out: str | Path) -> None:
+        """Write the file with which anyone can join an open federation, or buy a model."""
+        self._read(lambda ledger: self._invite(ledger, None, Path(out))).write(Path(out))
+
+    def buy(
+        self,
+        key: Key,
+        out: str | Path,
+        task: str | Path | None = None,
+        *,
+        format: str = "safetensors",
+        again: bool = False,
+    ) -> views.Provenance:
+        """Pay for the current model, and write it as `export` does. Unless `again` is given,
+        a key that has already paid gets the model that it paid for, at no cost."""
+        if format == "peft" or not Path(out).parent.is_dir():
+            raise ConfigError(f"cannot write {out} as {format}; a bought model is one file")
+
+        async def run() -> views.Provenance:
+            async with self.follow(writable=True) as indexer:
+                store, folder = self._store(), None if task is None else find_task(task)
+                exporter = Exporter(indexer.ledger, self._home, store, folder, is_buyer=True)
+                exporter.check(Path(out), format)
+                sale = await purchase.pay(indexer, key, again)
+                blobs = BlobStore(store.get(indexer.ledger.charter), None, store)
+                exporter.bought = await purchase.collect(indexer, key, sale, blobs)
+                return await exporter.export(Path(out), sale.model.round, format)
+
+        return wait_for(run())
+
     def claim(self, key: Key) -> int:
         """Collect rewards and, for the owner after the end, the unspent budget."""
 
@@ -437,11 +474,9 @@ class Federation:
             return folder
         raise ConfigError("an archive holds the task, which is not stored here; give it as --task")
 
-    def _invite(self, ledger: Ledger, card: str, out: Path) -> Invite:
+    def _invite(self, ledger: Ledger, card: str | None, out: Path) -> Invite:
         self._home.updated_key(ledger)
-        invite = Invite.make(
-            self._home, self._store(), (ledger.charter, ledger.models[0].cid), card
-        )
+        invite = Invite.make(self._home, self._store(), ledger, card)
         if not out.parent.is_dir():
             raise ConfigError(f"cannot write {out}: no such folder")
         if out.exists():

@@ -38,9 +38,6 @@ def init_task(
         found = infer_table(Path(csv), label, regression, ignore, categorical)
         kind = "trees" if trees else "table"
         settings = (_TEMPLATES / f"{kind}.toml").read_text()
-        if trees:
-            least = 1 if found.table.outputs == 1 else 4
-            settings += f"min_split_loss = {least} # Splits that gain less are mostly noise.\n"
         if sensitive is not None:
             found.table.group_place(sensitive)
             hooks = f"\n\ndef groups(batch):\n    return table.groups(batch[0], {sensitive!a})\n"

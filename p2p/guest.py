@@ -1,13 +1,16 @@
 """Pulls blocks from the members who listen, for someone who has no place in the overlay."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Self
 
 from p2p.cid import Cid
+from p2p.errors import BlockMissingError
 from p2p.gossip import Gossip
 from p2p.link import Identity
 from p2p.mesh import Mesh
+from p2p.reader import Fetch
+from p2p.store import BlockStore, Take
 
 ANSWER_SECONDS = 30
 
@@ -38,6 +41,16 @@ class Guest:
             if link and (block := await link.request(cid, route, ANSWER_SECONDS)) is not None:
                 return block
         return None
+
+    def fetch_into(self, store: BlockStore) -> Fetch:
+        async def fetch(root: Cid, cids: Sequence[Cid], take: Take) -> None:
+            for index, cid in enumerate(cids):
+                if (block := await self.get(cid)) is None:
+                    raise BlockMissingError(f"no member supplied block {cid}")
+                store.put(cid, block)
+                take(index, block)
+
+        return fetch
 
 
 async def _serve_nothing(cid: Cid, route: list[str]) -> None:

@@ -28,6 +28,14 @@ Header = Mapping[str, str | int | bytes]
 Chunks = Iterable[bytes | memoryview]
 
 
+class PartKey(bytes):
+    """In version 2, it opens one part of one blob, and nothing else."""
+
+    @classmethod
+    def of(cls, key: bytes, header: Header, part: str) -> Self:
+        return cls(blake3(cbor2.dumps([header, part], canonical=True), key=key[:32]).digest())
+
+
 @dataclass(frozen=True)
 class Manifest:
     header: Header
@@ -103,7 +111,8 @@ class Manifest:
                 plain = AESSIV(key).decrypt(shard, [place])
             else:
                 nonce = self.nonces[part][NONCE_BYTES * index : NONCE_BYTES * (index + 1)]
-                plain = AESGCM(key[:32]).decrypt(nonce, shard, place)
+                own = key if isinstance(key, PartKey) else PartKey.of(key, self.header, part)
+                plain = AESGCM(own).decrypt(nonce, shard, place)
         except InvalidTag:
             raise MalformedError("a shard does not open with the federation's key") from None
         if len(plain) != SHARD_BYTES and index < len(self.parts[part]) - 1:
@@ -139,7 +148,8 @@ def sealed_blocks(
                 cid = Cid.of(shard := AESSIV(key).encrypt(plain, [place]))
             else:
                 nonce = blake3(place, key=key[32:]).update(plain).digest(NONCE_BYTES)
-                cid = Cid.of(shard := AESGCM(key[:32]).encrypt(nonce, plain, place), RAW, BLAKE3)
+                shard = AESGCM(PartKey.of(key, header, name)).encrypt(nonce, plain, place)
+                cid = Cid.of(shard, RAW, BLAKE3)
                 nonces[name] += nonce
             listed[name].append(cid)
             yield cid, shard

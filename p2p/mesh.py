@@ -89,8 +89,8 @@ class Mesh:
         self._banned_until: dict[str, float] = {}
         self.visits = Visits(self._stay, self._listens)
         self.post = Post(gossip, self.visits)
-        self.guest = ""
-        """The address under which those who are no members may ask for blocks."""
+        self.guests: Collection[str] = ()
+        """The addresses under which those who are no members may ask for blocks."""
         self._links: set[Link] = set()
         self._inbound: dict[tuple[str, str], Link] = {}
         self._strangers: list[str | None] = []
@@ -104,7 +104,7 @@ class Mesh:
         if not self._gossip.plan.is_connected:
             log.warning("no member listens, so updates cannot travel; one must give --listen")
         for link in self._links:
-            if link.peer not in members and link.peer != self.guest:
+            if link.peer not in members and link.peer not in self.guests:
                 link.close()
         self._review.set()
 
@@ -199,7 +199,7 @@ class Mesh:
 
         def admits(peer: str) -> bool:
             has_room = sum(link.peer == peer for link in self._links) < MAX_GUESTS
-            is_guest = bool(peer) and peer == self.guest and protocol == wire.VISIT
+            is_guest = peer in self.guests and protocol == wire.VISIT
             return (is_guest and has_room) or self._admits(peer)
 
         try:
@@ -209,7 +209,7 @@ class Mesh:
             return socket if socket.prepared else web.Response(status=400)
         finally:
             strangers.remove(host)
-        if link.peer != self.guest and (stale := self._inbound.get((link.peer, protocol))):
+        if link.peer not in self.guests and (stale := self._inbound.get((link.peer, protocol))):
             stale.close()
         self._inbound[link.peer, protocol] = link
         try:
@@ -236,7 +236,7 @@ class Mesh:
             self._gossip.changed()
             self._gossip.greet(link)
         try:
-            carry = _carry_nothing if link.peer == self.guest else self.post.carry
+            carry = _carry_nothing if link.peer in self.guests else self.post.carry
             offence = await link.run(self._serve, carry, self._gossip.hear)
         finally:
             self._links.remove(link)

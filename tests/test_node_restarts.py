@@ -16,8 +16,7 @@ def test_kills_repeat_nothing_and_sigterm_waits_for_the_seeds_reveal(tmp_path):
     async def play(script, stack):
         ledger, indexer, key = script.ledger, script.indexer, script.keys[0]
         key.save(tmp_path / "key", "")
-        roots = (ledger.charter, ledger.model.cid)
-        Invite.make(script.home, script.blobs.store, roots, key.card).write(tmp_path / "invite")
+        Invite.make(script.home, script.blobs.store, ledger, key.card).write(tmp_path / "invite")
         command = (FEDLEDGER, "node", "--invite", "invite", "--key", "key", "--task", "task")
         log = tmp_path / "log"
 

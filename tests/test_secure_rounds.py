@@ -19,6 +19,7 @@ from node.learning.training.learner import Learner
 from node.learning.valuation.validation import score
 from node.round.board import DUE
 from node.round.dealer import Dealer
+from node.round.families import family_of
 from node.round.fetcher import Fetcher
 from node.round.holder import Holder
 from node.secure.messages import Cause, Step
@@ -80,7 +81,9 @@ def test_a_last_model_with_buffers_may_not_move_by_momentum(tmp_path):
             await run_until(script, peers, lambda: script.ledger.settled)
             first, last = script.ledger.models
             before, honest = [await script.blobs.read_model(one) for one in (first, last)]
-            fetcher = Fetcher(script.indexer, script.blobs, None)
+            fetcher = Fetcher(
+                script.indexer, script.blobs, None, family_of(script.blobs.charter).verify
+            )
             await fetcher._check(last, honest)
             bias = before.tensors["3.bias"] + np.float32([1.5 * before.ceiling, 0])
             far = replace(before, tensors={**before.tensors, "3.bias": bias})

@@ -205,17 +205,17 @@ def test_a_federation_of_trees_shuts_out_flipped_labels_and_is_audited_and_expor
     rewards = [int(peer["rewards"]) for peer in report["peers"]]
     assert rewards[-1] < 0.02 * sum(rewards)
     audit = audited(run)
-    assert (audit["result"], audit["checked"]["aggregates"], audit["incidents"]) == (
+    assert (audit["result"], audit["checked"]["aggregates"], len(audit["incidents"])) == (
         "verified",
         3,
-        [],
+        1,
     )
 
     cli("export", "--dir", run, "--out", model := tmp_path / "model.safetensors")
     cli("export", "--dir", run, "--out", tmp_path / "model.json", "--format", "xgboost")
     ours = fedledger.predict(sites / "task", model, sites / "0.csv")["probability of 1"]
     booster = xgboost.Booster(model_file=tmp_path / "model.json")
-    assert booster.num_boosted_rounds() == 12
+    assert booster.num_boosted_rounds() == 8
     wards = {
         f"ward={one}": (pl.col("ward") == one).cast(pl.Float32)
         for one in ("east", "west", "(other)")

@@ -31,14 +31,14 @@ contract Federation is FederationState {
     uint256 private constant MISSES_TO_DORMANT = 2;
     uint256 private constant INVALID_TO_SUSPEND = 3;
     uint256 private constant MAX_DOUBLINGS = 6;
+    uint256 private constant EVERYONE = 10_000;
 
-    IERC20 private immutable TOKEN;
     address private immutable GOVERNANCE;
 
     /// @param charter The SHA-256 of the document that fixes the task's code, schema and settings.
     /// @param digest The SHA-256 of the model's plain tensors.
     constructor(IERC20 token, bytes32 charter, bytes32 model_, bytes32 digest, Rules memory rules)
-        FederationState(msg.sender)
+        FederationState(msg.sender, token)
     {
         _requireWithin("rounds", rules.rounds, 1, MAX_ROUNDS);
         _requireWithin("minMembers", rules.minMembers, 2, Bitmap.CAPACITY);
@@ -48,12 +48,14 @@ contract Federation is FederationState {
         _requireWithin("roundFees", rules.roundFees, 0, rules.roundReward);
         _requireWithin("stake", rules.stake, 1, MAX_TOKENS / Bitmap.CAPACITY);
         _requireWithin("penalty", rules.penalty, rules.roundReward + 1, rules.stake);
+        _requireWithin("quorum", rules.quorum, rules.trainers == 0 ? 1 : EVERYONE, EVERYONE);
+        _requireWithin("modelPrice", rules.modelPrice, 0, rules.isOpen ? 0 : MAX_TOKENS >> 10);
         uint256 longest = uint256(rules.submitSeconds) + rules.scoreSeconds + rules.revealSeconds
             + rules.attestSeconds;
         _requireWithin("idleSeconds", rules.idleSeconds, longest + 1, type(uint32).max);
 
-        (TOKEN, _rules, model) = (token, rules, model_);
-        GOVERNANCE = address(new Governance(msg.sender));
+        (_rules, model) = (rules, model_);
+        GOVERNANCE = address(new Governance(msg.sender, token));
         _clock.lastProgress = _now();
         emit Created(_next(), VERSION, msg.sender, address(token), charter, model_, digest, rules);
     }
@@ -83,14 +85,15 @@ contract Federation is FederationState {
         require(status == Status.Admitted || status == Status.Left, WrongStatus(status));
         require(budget >= _rules.roundReward, NotFunded(budget, _rules.roundReward));
 
-        _wallets[id].stake = _rules.stake;
+        uint96 lacking = _rules.stake - _wallets[id].stake;
+        _wallets[id].stake += lacking;
         _activate(id, url);
         emit Joined(_next(), id, url);
         if (_clock.phase == Phase.Setup && _activeSet().size() >= _rules.minMembers) {
             (_clock.round, _clock.lastProgress) = (1, _now());
             _openSeed();
         }
-        _pull(_rules.stake);
+        _pull(lacking);
     }
 
     /// @notice Ends dormancy, and sets the member's overlay address.
@@ -104,17 +107,8 @@ contract Federation is FederationState {
         emit ReportedBack(_next(), id, url);
     }
 
-    /// @notice Records a member's own word on its loss and speed, for selectors to read.
-    function declare(bytes8 declaration) external running {
-        emit Declared(_next(), _idOf(msg.sender), declaration);
-    }
-
-    /// @notice Records the X25519 key to which others deal shares. Only a member's first counts.
-    function publishKey(bytes32 key) external running {
-        emit KeyPublished(_next(), _idOf(msg.sender), key);
-    }
-
     /// @notice Returns the stake. Only a part of the seed that is still to be revealed holds it.
+    /// @dev An open federation keeps it until the end, so that a new identity costs a new stake.
     function leaveFederation() external {
         uint16 id = _idOf(msg.sender);
         Status status = _members[id].status;
@@ -123,8 +117,8 @@ contract Federation is FederationState {
         if (_clock.phase == Phase.Seed) require(isDue || !_asked.has(id), RevealDue(id));
         if (_clock.phase == Phase.SeedReveal) require(!isDue, RevealDue(id));
 
-        uint96 stake = _wallets[id].stake;
-        _wallets[id].stake = 0;
+        uint96 stake = _rules.isOpen && _clock.phase != Phase.Ended ? 0 : _wallets[id].stake;
+        _wallets[id].stake -= stake;
         if (status != Status.Removed) _members[id].status = Status.Left;
         _active.remove(id);
         _due.remove(id);
@@ -434,11 +428,28 @@ contract Federation is FederationState {
 
     /// @dev A phase that cannot lead anywhere waits for its deadline, so that nothing spins.
     function _isComplete() private view returns (bool) {
-        if (!_due.below(_admitted).isEmpty()) return false;
+        if (!_due.below(_admitted).isEmpty()) return _hasEnoughUpdates();
         if (_clock.phase == Phase.Submit && (_progress.validators < 2 || _progress.voids > 1)) {
             return false;
         }
         return !_asked.below(_admitted).isEmpty();
+    }
+
+    /// @dev Members without reputation do not count, or worthless updates could close rounds. A
+    /// retry waits for everyone, since a secure sum must have the same authors again.
+    function _hasEnoughUpdates() private view returns (bool) {
+        if (_rules.quorum == EVERYONE || _clock.phase != Phase.Submit) return false;
+        if (_progress.voids != 0 || _progress.validators < 2) return false;
+        uint16[] memory asked = _asked.below(_admitted).list();
+        (uint256 trusted, uint256 present) = (0, 0);
+        unchecked {
+            for (uint256 i = 0; i < asked.length; ++i) {
+                if (_standings[asked[i]].reputation == 0 && !_rules.paysByWeight) continue;
+                ++trusted;
+                if (!_due.has(asked[i])) ++present;
+            }
+            return present >= MIN_TO_OUTVOTE && present * EVERYONE >= trusted * _rules.quorum;
+        }
     }
 
     function _closeIfComplete() private {
@@ -448,6 +459,7 @@ contract Federation is FederationState {
     function _close() private {
         Phase phase = _clock.phase;
         uint256[4] memory acted = _actedSet();
+        if (_hasEnoughUpdates()) return _closeSubmission(acted); // Stragglers miss nothing.
         uint16[] memory absent = _due.below(_admitted).list();
         if (phase == Phase.SeedReveal) _slash(absent, acted.list());
         for (uint256 i = 0; i < absent.length; ++i) {
@@ -621,13 +633,6 @@ contract Federation is FederationState {
     function _tickOff(uint16 id) private {
         _due.remove(id);
         if (_members[id].misses != 0) _members[id].misses = 0;
-    }
-
-    function _pull(uint96 amount) private {
-        uint256 before = TOKEN.balanceOf(address(this));
-        TOKEN.safeTransferFrom(msg.sender, address(this), amount);
-        uint256 received = TOKEN.balanceOf(address(this)) - before;
-        require(received == amount, TokenTakesFees(amount, received));
     }
 
     /* CHECKS AND VIEWS */

@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.28;
 
+import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
+import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {IFederation} from "./IFederation.sol";
 
 /// @notice A federation's storage, which `Federation` and `Governance` both work on.
 abstract contract FederationState is IFederation {
     using SafeCast for uint256;
+    using SafeERC20 for IERC20;
 
     uint256 internal constant MAX_ROUNDS = type(uint24).max / 2;
     uint256 internal constant MAX_TOKENS = type(uint96).max / 4;
 
     address internal immutable OWNER;
+    IERC20 internal immutable TOKEN;
 
     // Each of the two contracts writes or uses only some of these.
     // slither-disable-start uninitialized-state,unused-state,constable-states
@@ -51,6 +55,8 @@ abstract contract FederationState is IFederation {
     mapping(uint16 member => bytes32) internal _commitments;
     mapping(uint16 member => bytes32) internal _attestations;
     mapping(bytes32 proposal => uint256[4]) internal _revertVotes;
+
+    Sale[] internal _sales;
     // slither-disable-end uninitialized-state,unused-state,constable-states
 
     modifier onlyOwner() {
@@ -63,9 +69,17 @@ abstract contract FederationState is IFederation {
         _;
     }
 
-    constructor(address owner) {
+    constructor(address owner, IERC20 token) {
         // slither-disable-next-line missing-zero-check
         OWNER = owner;
+        TOKEN = token;
+    }
+
+    function _pull(uint96 amount) internal {
+        uint256 before = TOKEN.balanceOf(address(this));
+        TOKEN.safeTransferFrom(msg.sender, address(this), amount);
+        uint256 received = TOKEN.balanceOf(address(this)) - before;
+        require(received == amount, TokenTakesFees(amount, received));
     }
 
     function _end(Ending reason) internal {

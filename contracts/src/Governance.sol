@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.28;
 
+import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
+import {Address} from "@openzeppelin/contracts/utils/Address.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {Multicall} from "@openzeppelin/contracts/utils/Multicall.sol";
 import {FederationState} from "./FederationState.sol";
+import {Sales} from "./Sales.sol";
 import {Bitmap} from "./libraries/Bitmap.sol";
 import {Settlement} from "./libraries/Settlement.sol";
 
@@ -11,7 +14,7 @@ import {Settlement} from "./libraries/Settlement.sol";
 /// @dev `Federation` creates this contract and runs it on its own storage, as one contract would be
 /// too large. Called directly, it has no members and no tokens. `multicall` makes several calls
 /// to the federation in one transaction, each with the same checks as if it came alone.
-contract Governance is FederationState, Multicall {
+contract Governance is Sales, Multicall {
     using Bitmap for uint256[4];
     using SafeCast for uint256;
 
@@ -21,7 +24,7 @@ contract Governance is FederationState, Multicall {
     uint256 private constant MAX_PASSED = 4;
     uint256 private constant MIN_VOTES = 2;
 
-    constructor(address owner) FederationState(owner) {}
+    constructor(address owner, IERC20 token) FederationState(owner, token) {}
 
     /* BEFORE ROUND 1 */
 
@@ -37,6 +40,29 @@ contract Governance is FederationState, Multicall {
     function succeed(Predecessor calldata predecessor) external onlyOwner {
         require(_admitted == 0, WrongPhase(_clock.phase, _clock.attempt));
         emit Succeeded(_next(), predecessor);
+    }
+
+    /* MEMBERS */
+
+    /// @notice Admits the caller to an open federation, and joins it. Every member there has the
+    /// same stake and the same weight, so a stake cannot be split among identities.
+    // slither-disable-next-line unused-return
+    function enrol(string calldata name, string calldata url) external {
+        require(_rules.isOpen, NotAdmitted(msg.sender));
+        Amendment memory admission = Amendment(Change.Admit, msg.sender, address(0), 1, name);
+        _check(admission);
+        _admit(admission);
+        Address.functionDelegateCall(address(this), abi.encodeWithSignature("join(string)", url));
+    }
+
+    /// @notice Records a member's own word on its loss and speed, for selectors to read.
+    function declare(bytes8 declaration) external running {
+        emit Declared(_next(), _idOf(msg.sender), declaration);
+    }
+
+    /// @notice Records the X25519 key to which others deal shares. Only a member's first counts.
+    function publishKey(bytes32 key) external running {
+        emit KeyPublished(_next(), _idOf(msg.sender), key);
     }
 
     /* AMENDMENTS */
@@ -158,7 +184,7 @@ contract Governance is FederationState, Multicall {
             require(_ids[amendment.account] == 0, AlreadyAdmitted(amendment.account));
         }
         if (change == Change.Admit || change == Change.Weight) {
-            _requireWithin("weight", amendment.amount, 1, MAX_WEIGHT);
+            _requireWithin("weight", amendment.amount, 1, _rules.isOpen ? 1 : MAX_WEIGHT);
         }
         _requireWithin("name", bytes(amendment.name).length, 0, MAX_NAME_BYTES);
         require(_applies(amendment), DoesNotApply(change));

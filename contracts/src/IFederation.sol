@@ -93,6 +93,15 @@ interface IFederation {
         uint32 revealSeconds;
         uint32 attestSeconds;
         uint32 idleSeconds;
+        uint16 quorum; // The part of the trainers whose updates close a round, in 10,000ths.
+        bool isOpen; // Anyone may enrol.
+        uint96 modelPrice; // 0 if models are not for sale.
+    }
+
+    struct Sale {
+        address buyer; // 0 once it has cancelled.
+        uint40 expires;
+        bool isHeld; // The price is neither shared out nor returned.
     }
 
     struct Clock {
@@ -226,6 +235,14 @@ interface IFederation {
     /// @param applied False if it no longer could be.
     event Enacted(uint32 number, uint32 proposal, bool applied);
     event Refunded(uint32 number, uint96 amount);
+    event Bought(
+        uint32 number, uint32 sale, address buyer, bytes32 model, bytes32 key, uint40 expires
+    );
+    /// @param shares Of the price, for each member. Empty for a later delivery.
+    event Delivered(
+        uint32 number, uint16 member, uint32 sale, bytes32[2] sealedKey, uint96[] shares
+    );
+    event Cancelled(uint32 number, uint32 sale);
 
     error OutOfRange(string name, uint256 value, uint256 least, uint256 most);
     error NotOwner(address caller);
@@ -249,5 +266,6 @@ interface IFederation {
     error NotTheOwners(uint32 proposal);
     error NotOpen(uint32 proposal);
     error DoesNotApply(Change change);
+    error NotForSale(bytes32 model);
     error TooEarly(uint40 deadline);
 }

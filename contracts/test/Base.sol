@@ -38,7 +38,25 @@ abstract contract Base is IFederation {
     int16 internal constant MISSING = type(int16).min;
 
     Rules internal rules = Rules(
-        5, 2, 5, 0, false, false, false, REWARD, FEES, STAKE, PENALTY, 100, 100, 100, 100, 10_000
+        5,
+        2,
+        5,
+        0,
+        false,
+        false,
+        false,
+        REWARD,
+        FEES,
+        STAKE,
+        PENALTY,
+        100,
+        100,
+        100,
+        100,
+        10_000,
+        10_000,
+        false,
+        0
     );
     FedToken internal token;
     Federation internal federation;

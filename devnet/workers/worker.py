@@ -119,7 +119,7 @@ class Worker:
     ) -> list[Peer]:
         ledger, pooled = indexer.ledger, set[Cid]()
         charter, invite = pool.get(ledger.charter), blocks_of(pool, ledger.models[0].cid)
-        peers = list[Peer]()
+        peers, paces = list[Peer](), [spec.pace for spec in self.everyone]
         coalitions = {spec.behaviour: self._coalition(spec.behaviour) for spec in self.specs}
         for spec in self.specs:
             own = pool if invitation.is_resumed else OwnBlocks(pool, pooled, invite)
@@ -140,7 +140,7 @@ class Worker:
             )
             listener = listen(self.host, 0)
             endpoint = Endpoint(url_of(listener, "ws"), listener)
-            peers.append(PacedPeer(handler, endpoint, spec.pace, self.tell))
+            peers.append(PacedPeer(handler, endpoint, paces, self.tell))
         return peers
 
     def _coalition(self, behaviour: Behaviour) -> Coalition:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import click
 
-from fedledger.cli import amending, devnet, lifecycle, readers, research
+from fedledger.cli import amending, devnet, lifecycle, outsiders, readers, research
 from fedledger.cli.common import Group
 
 group = Group(
@@ -20,6 +20,7 @@ group = Group(
         *readers.COMMANDS,
         *lifecycle.COMMANDS,
         *amending.COMMANDS,
+        *outsiders.COMMANDS,
         *research.COMMANDS,
     ],
 )

@@ -143,6 +143,11 @@ def status(view: FederationView, peers: Sequence[PeerView], decimals: int) -> No
     console.print(
         f"Budget {_tokens(view.budget, decimals)} of token {view.token}\nModel {view.model}"
     )
+    if view.open_membership:
+        console.print(f"Anyone can join with a stake of {_tokens(view.stake, decimals)}")
+    if view.model_price:
+        price, proceeds = (_tokens(one, decimals) for one in (view.model_price, view.proceeds))
+        console.print(f"A model costs {price}, and sales have brought {proceeds}")
     odds(view)
     rows = [
         (

@@ -142,6 +142,7 @@ def admit(
 )
 @click.option("--device", default="cpu", show_default=True, help="A torch device.")
 @common.precision_option
+@click.option("--name", help="For joining an open federation: public, on the chain.")
 @click.option("--rejoin", is_flag=True, help="Stake again after leaving.")
 @click.option(
     "--stay",
@@ -191,8 +192,10 @@ def claim(key: Path, **place: Any) -> None:
 def leave(key: Path, **place: Any) -> None:
     """Leave and take your stake back."""
     federation = common.open_federation(**place)
-    stake = federation.in_tokens(federation.leave(common.load_key(key)))
-    click.echo(f"Left, with a stake of {stake}. Rewards stay claimable.")
+    if stake := federation.leave(common.load_key(key)):
+        click.echo(f"Left, with a stake of {federation.in_tokens(stake)}. Rewards stay claimable.")
+    else:
+        click.echo("Left. An open federation keeps the stake until it ends; then leave again.")
 
 
 @click.command()

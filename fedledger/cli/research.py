@@ -1,4 +1,4 @@
-"""The commands that compare methods: sweep and contributions."""
+"""The commands that compare methods, and find a watermark."""
 
 import json
 from pathlib import Path
@@ -50,4 +50,29 @@ def contributions(
         display.contributions(found, measures)
 
 
-COMMANDS = [sweep, contributions]
+@click.command()
+@common.reader_options
+@click.option("--model", type=common.PATH, required=True, help="The .safetensors file.")
+@click.option("--proof", metavar="HEX", help="A member's proof.  [default: that of --key]")
+@common.json_option
+@click.pass_context
+def watermark(
+    context: click.Context, /, model: Path, proof: str | None, as_json: bool, **place: Any
+) -> None:
+    """Look for a member's fedipr watermark in a model. Exits with 1 if it is not there."""
+    if not (proof or place["key"]):
+        raise click.UsageError("give the member's --key, or its --proof")
+    found = common.open_federation(**place).watermark(model, proof or common.load_key(place["key"]))
+    if as_json:
+        click.echo(found.model_dump_json(indent=2))
+    else:
+        click.echo(
+            f"{model} {'has' if found.is_present else 'does not have'} the watermark of "
+            f"{found.name!r} ({found.member}): {found.matching} of {found.bits} bits match, "
+            f"which has a chance of {found.chance:.1g} in a model without it.\n"
+            f"With this --proof, others can check that, and also erase it: {found.proof}"
+        )
+    context.exit(0 if found.is_present else 1)
+
+
+COMMANDS = [sweep, contributions, watermark]

@@ -70,6 +70,7 @@ async def check_balances(indexer: Indexer, report: Report) -> None:
     if await indexer.contract.read("model", block=block) != ledger.model.cid.digest:
         report.add("discrepancy", "the events do not lead to the contract's current model")
     owed = ledger.budget + sum(m.stake + m.rewards - m.claimed for m in ledger.members)
+    owed += sum(sale.is_held for sale in ledger.sales) * ledger.rules["modelPrice"]
     if (held := await indexer.token.read("balanceOf", ledger.address, block=block)) < owed:
         report.add("discrepancy", f"the contract holds {held} token units but owes {owed}")
 

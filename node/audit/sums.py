@@ -70,7 +70,7 @@ async def check_sum(
     if result.record and state is base:
         report.incidents.append(
             f"round {round_.number}: its trees were left out, since a member's histograms did not "
-            "fit its update"
+            "fit its update, or its update cost it all of its reputation"
         )
     report.patterns_removed_in += [round_.number] * bool(result.patterns)
     return state

@@ -20,7 +20,7 @@ from node.chain.sender import Sender
 from node.errors import ChainError, RevertedError
 from node.legacy import is_released_contract
 
-CONSTRUCTOR_BYTES = 20 * 32
+CONSTRUCTOR_BYTES = 23 * 32
 _ADVANCE = keccak(b"advance()")[:4]
 
 _REASONS = {
@@ -34,6 +34,7 @@ _REASONS = {
     "the federation has ended, or there would be too many rounds or members",
     "NotFunded": "the federation's budget is {0}, below one round's reward of {1}",
     "Understaked": "slashing left too little stake; `fedledger leave`, then `node --rejoin`",
+    "NotForSale": "a new model came meanwhile, and nothing was paid; try again",
     "TokenTakesFees": "the token delivered {1} of {0} sent; fee-on-transfer tokens cannot be used",
     "RevealDue": "a commitment is still to be revealed; let the node run until it is, then leave",
     "OutOfRange": "the contract takes {0} from {2} to {3}, not {1}",

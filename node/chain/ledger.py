@@ -1,11 +1,12 @@
 """Everything that a federation's events say, as plain state. No I/O."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
+from incentives.quorum import EVERYONE, is_quorum
 from incentives.scores import decode_findings
 from incentives.settlement import MIN_TO_OUTVOTE
 from node.chain.declaration import Declaration
@@ -27,6 +28,7 @@ from node.chain.records import (
     Status,
     Updates,
 )
+from node.chain.sales import Sale
 from p2p.cid import DAG_CBOR, RAW, Cid
 
 type Stage = tuple[int, int, Phase]
@@ -69,6 +71,7 @@ class Ledger:
         """By round, the first event of each transaction."""
         self.roster_changes = self.seedings = self.voids = 0
         self.proposals: list[Proposal] = []
+        self.sales: list[Sale] = []
         self.predecessor: Predecessor | None = None
         self._seed = self._roster = 0
 
@@ -117,7 +120,22 @@ class Ledger:
         """Whether the phase may be closed before its deadline."""
         if self.phase is Phase.SUBMIT and (len(self.round.committee) < 2 or self.round.voids > 1):
             return False
-        return bool(self.asked) and not self.due and self.phase is not Phase.ENDED
+        return self.has_quorum() or (
+            bool(self.asked) and not self.due and self.phase is not Phase.ENDED
+        )
+
+    def has_quorum(self, more: Collection[int] = ()) -> bool:
+        """Whether the registered updates, and those of `more` members, close the phase early."""
+        return self.is_quorum((self.asked - self.due).union(more))
+
+    def is_quorum(self, authors: Collection[int]) -> bool:
+        if self.rules["quorum"] == EVERYONE or self.phase is not Phase.SUBMIT:
+            return False
+        if self.round.voids or len(self.round.committee) < 2:
+            return False
+        by_weight = self.rules["paysByWeight"]
+        trusted = [one for one in self.asked if by_weight or self.members[one].reputation]
+        return is_quorum(authors, trusted, self.rules["quorum"])
 
     def addresses(self, members: Iterable[int]) -> list[str]:
         return [self.members[member].address for member in members]
@@ -206,7 +224,8 @@ class Ledger:
                 if Phase.SCORE <= self.phase <= Phase.ATTEST:
                     self.round.lapsed.append(member.id)
             case "Left":
-                member.status, member.stake = max(member.status, Status.LEFT), 0
+                member.status = max(member.status, Status.LEFT)
+                member.stake -= fields["stake"]
                 self.asked -= self.due & {member.id}
                 self.due.discard(member.id)
             case "Slashed":
@@ -216,6 +235,11 @@ class Ledger:
                 self._add_fee(member, len(self.settled) + 1, fields["amount"])
             case "Claimed":
                 member.claimed += fields["amount"]
+            case "Delivered":
+                self.sales[fields["sale"]].deliveries.append(b"".join(fields["sealedKey"]))
+                for seller, share in zip(self.members, fields["shares"], strict=False):
+                    seller.rewards += share
+                    seller.proceeds += share
             case "RevertVoted":
                 self.revert_voters.add(member.id)
             case "Voted":
@@ -253,6 +277,12 @@ class Ledger:
             case "Refunded":
                 self.budget -= fields["amount"]
                 self.refunded += fields["amount"]
+            case "Bought":
+                terms = (fields["buyer"], self.model, fields["key"], fields["expires"])
+                self.sales.append(Sale(fields["sale"], *terms))
+                self.roster_changes += 1
+            case "Cancelled":
+                self.sales[fields["sale"]].is_cancelled = True
             case "Drawn":
                 self._draw(event)
             case "PhaseOpened":
@@ -291,7 +321,15 @@ class Ledger:
         change, *rest = fields["amendment"].values()
         amendment = Amendment(Change(change), *rest)
         subject = getattr(self.by_address.get(amendment.account), "id", None)
-        given = (fields["proposer"], amendment, subject, fields["expires"], fields["data"])
+        # An open federation's key is public, and a new one would shut newcomers out.
+        is_kept = amendment.change is Change.SETTINGS or not self.rules["isOpen"]
+        given = (
+            fields["proposer"],
+            amendment,
+            subject,
+            fields["expires"],
+            fields["data"] * is_kept,
+        )
         self.proposals.append(Proposal(len(self.proposals), *given))
 
     def _enact(self, proposal: Proposal, is_applied: bool) -> None:
@@ -339,6 +377,7 @@ class Ledger:
             share_keys={one: self.members[one].share_key for one in fields["committee"]},
             amendable=self.amendable,
             roster=self._roster,
+            all_settled=self.settled,
             voids=last.voids + last.void if last and last.model is None else 0,
         )
         if last and last.closed is None:
@@ -372,7 +411,10 @@ class Ledger:
         updates.manifests[member.id] = Cid(DAG_CBOR, manifest)
         updates.standings[member.id] = member.standing
         updates.hash = hash_words(updates.hash, member.id, manifest, declaration)
+        updates.staleness[member.id] = member.staleness
         member.submitted += 1
+        if self.has_quorum([member.id]):
+            updates.stragglers = frozenset(self.due - {member.id})
 
     def _agree(self, sheets: bytes) -> None:
         round_, size = self.round, len(sheets) // len(self.round.committee)
@@ -409,6 +451,8 @@ class Ledger:
         self.revert_voters = set()
         round_.closed = event._replace(fields={})
         round_.payouts = payouts
+        for member in (self.members[one] for one in round_.updates.trainers):
+            member.staleness = (member.staleness + 1) * (member.id in round_.updates.stragglers)
         for payout in round_.payouts:
             member = self.members[payout.member]
             member.reputation, member.debt = payout.reputation, payout.debt

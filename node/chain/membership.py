@@ -25,7 +25,11 @@ class Membership:
             )
         return member
 
-    async def act(self, function: str, *arguments: object) -> None:
+    @property
+    def is_admitted(self) -> bool:
+        return self.sender.address in self.indexer.ledger.by_address
+
+    async def act(self, function: str, *arguments: object, gas: int = 0) -> None:
         """Send a call that may close a phase, and wait until the ledger shows it."""
         contract = self.indexer.contract
         if self.indexer.confirmations and function != "advance":
@@ -34,7 +38,7 @@ class Membership:
         self.acting += 1
         try:
             receipt = await contract.write(
-                self.sender, function, *arguments, gas=self.indexer.gas_limit
+                self.sender, function, *arguments, gas=gas or self.indexer.gas_limit
             )
             await self.indexer.confirmed(receipt)
         finally:
@@ -50,7 +54,8 @@ class Membership:
         return balance, cost
 
     async def check_stake(self) -> None:
-        stake, address = self.indexer.ledger.rules["stake"], self.sender.address
+        address, kept = self.sender.address, self.member.stake if self.is_admitted else 0
+        stake = self.indexer.ledger.rules["stake"] - kept
         if (held := await self.token.read("balanceOf", address)) < stake:
             decimals = await self.indexer.decimals()
             raise ChainError(
@@ -60,10 +65,19 @@ class Membership:
             )
 
     async def join(self, url: str, key: bytes) -> None:
+        await self._offer_stake()
+        await self.act_with_key(key, "join", url)
+
+    async def enrol(self, name: str, url: str, key: bytes) -> None:
+        """In an open federation."""
+        await self._offer_stake()
+        encode = self.indexer.contract.encode
+        await self.act("multicall", [encode("enrol", name, url), encode("publishKey", key)])
+
+    async def _offer_stake(self) -> None:
         await self.check_stake()
         ledger = self.indexer.ledger
         await allow(self.token, self.sender, ledger.address, ledger.rules["stake"])
-        await self.act_with_key(key, "join", url)
 
     async def act_with_key(self, key: bytes, function: str, *arguments: object) -> None:
         """Publishes the key for shares in the same transaction, unless the member has one."""

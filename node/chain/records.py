@@ -1,10 +1,11 @@
 """What a ledger is made of: events, members, models and rounds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
+from incentives.quorum import discounted
 from incentives.scores import Finding, Mark, Median, decode_marks, findings_of
 from incentives.settlement import (
     NEUTRAL,
@@ -139,6 +140,10 @@ class Member:
     claimed: int = 0
     debt: int = 0
     submitted: int = 0
+    staleness: int = 0
+    """How many rounds in a row have closed on their quorum without its update."""
+    proceeds: int = 0
+    """Its part of the models' sales."""
     history: list[tuple[int, Payout]] = field(default_factory=list)
     """By round number."""
     fees: list[tuple[int, int]] = field(default_factory=list)
@@ -209,6 +214,12 @@ class Updates:
     """The authors', before the round."""
     losses: dict[int, float] = field(default_factory=dict)
     """What those who had declared one had last declared."""
+    staleness: dict[int, int] = field(default_factory=dict)
+    stragglers: frozenset[int] = frozenset()
+    """The trainers without whom a quorum closed the phase."""
+
+    def discounted(self, weights: Mapping[int, int]) -> dict[int, int]:
+        return {a: discounted(weight, self.staleness.get(a, 0)) for a, weight in weights.items()}
 
 
 @dataclass
@@ -264,6 +275,8 @@ class Round:
     fees: dict[int, int] = field(default_factory=dict)
     sender: int | None = None
     model: ModelRecord | None = None
+    all_settled: Sequence[Round] = field(default=(), repr=False, compare=False)
+    """The ledger's own list, which later rounds join too."""
 
     @property
     def manifests(self) -> dict[int, Cid]:
@@ -285,17 +298,20 @@ class Round:
 
     def game_weights(self, authors: Iterable[int]) -> list[int]:
         """By which validators weigh the updates when they score them."""
-        standings = [self.updates.standings[author] for author in authors]
-        if self.by_weight:
-            return [standing.weight for standing in standings]
-        return [trusted_weight(standing, OUTSIDER_REPUTATION) for standing in standings]
+        standings = {author: self.updates.standings[author] for author in authors}
+        weights = {
+            author: one.weight if self.by_weight else trusted_weight(one, OUTSIDER_REPUTATION)
+            for author, one in standings.items()
+        }
+        return [*self.updates.discounted(weights).values()]
 
     def judge(self, findings: Iterable[Finding] | None = None) -> None:
         """Take these findings, or those that follow from the sheets."""
         if findings is None:
             findings = findings_of(self.marks.values(), len(self.manifests), len(self.committee))
         self.findings = dict(zip(self.authors, findings, strict=True))
-        self.weights = accepted_weights(self.findings, self.updates.standings, self.by_weight)
+        accepted = accepted_weights(self.findings, self.updates.standings, self.by_weight)
+        self.weights = self.updates.discounted(accepted)
 
     @property
     def marks(self) -> dict[int, list[Mark]]:

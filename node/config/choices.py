@@ -77,12 +77,17 @@ METHODS = Registry(
         "fedrep": 1.0,
         "fedbn": None,
         "ditto": 0.1,
+        "ifca": None,
+        "moon": 1.0,
+        "feddyn": 0.01,
+        "reweighing": None,
+        "fedipr": 0.5,
     },
 )
 AGGREGATORS = Registry(
     "node.learning.aggregation.aggregators",
     dict.fromkeys(("mean", "median", "trimmed-mean", "multi-krum", "geometric-median"))
-    | {"centered-clipping": None, "cosine": None, "q-ffl": 0.1},
+    | {"centered-clipping": None, "cosine": None, "q-ffl": 0.1, "afl": 0.1, "fairfed": 1.0},
 )
 SERVER_OPTIMIZERS = Registry(
     "node.learning.aggregation.optimizers",
@@ -97,7 +102,8 @@ COMPRESSIONS = Registry(
 )
 SELECTORS = Registry(
     "incentives.selectors",
-    {"random": None, "reputation": None, "power-of-choice": 3.0, "oort": 0.3, "fedcs": 60.0},
+    {"random": None, "reputation": None, "power-of-choice": 3.0, "oort": 0.3, "fedcs": 60.0}
+    | {"tifl": 5.0, "divfl": 10.0},
 )
 CONTRIBUTION_METRICS = Registry(
     "node.learning.valuation.metrics",

@@ -55,12 +55,28 @@ _UNSCORED = (
 )
 NEEDS: dict[str, tuple[Mapping[str, object], str]] = {
     "scaffold": (
-        {"momentum": 0, "clip": False, "pay": "weight", "trainers": 0, "optimizer": "sgd"}
+        {
+            "momentum": 0,
+            "clip": False,
+            "pay": "weight",
+            "trainers": 0,
+            "optimizer": "sgd",
+            "quorum": 1,
+        }
         | {"aggregator": "mean", "server_optimizer": "nesterov", "learning_rate_decay": 0},
         "members read the control variate off the last step, as everyone's mean SGD progress",
     ),
     "fedrep": _UNSCORED,
     "fedbn": _UNSCORED,
+    "ifca": (
+        {"pay": "weight", "screens": (), "secure_aggregation": False},
+        "validators cannot score a model that is not their own, and a sum would not hide a member "
+        "that is alone with its model",
+    ),
+    "feddyn": (
+        {"momentum_restart": False, "server_optimizer": "nesterov", "trainers": 0, "quorum": 1},
+        "the momentum must stay the sum of all members' changes",
+    ),
     "secure_aggregation": (
         {"aggregator": "mean", "contribution": "path-integral", "clip": True}
         | {"compression": "int16"},
@@ -92,7 +108,7 @@ class Settings(BaseModel):
     label_prior: bool = True
     binary_floats: bool = True
     class_shares: tuple[PositiveFloat, ...] = ()
-    momentum: float = Field(0.6, ge=0, lt=1)
+    momentum: float = Field(0.6, ge=0, le=1)
     momentum_restart: bool = True
     holdout_share: float = Field(0.1, gt=0, le=0.5)
     holdout_limit: int = Field(512, ge=1)
@@ -134,6 +150,8 @@ class Settings(BaseModel):
     validator_share: Decimal = Field(Decimal("0.03"), ge=0, le=Decimal("0.5"))
     stake: Decimal = Field(Decimal(3000), gt=0)
     penalty: Decimal = Field(Decimal(1500), gt=0)
+    open_membership: bool = False
+    model_price: Decimal = Field(Decimal(0), ge=0)
 
     submit_seconds: int = Field(3600, ge=1, le=_YEAR)
     score_seconds: int = Field(1800, ge=1, le=_YEAR)
@@ -182,7 +200,18 @@ class Settings(BaseModel):
 
     @property
     def declares(self) -> bool:
-        return self.selects_by_declarations or split(self.aggregator)[0] == "q-ffl"
+        return self.selects_by_declarations or self._weighs_by_declarations
+
+    @property
+    def declared(self) -> Literal["loss", "gap", "signs"]:
+        """What members declare beside their speed."""
+        if split(self.aggregator)[0] == "fairfed":
+            return "gap"
+        return "signs" if split(self.selector)[0] == "divfl" else "loss"
+
+    @property
+    def _weighs_by_declarations(self) -> bool:
+        return split(self.aggregator)[0] in ("q-ffl", "afl", "fairfed")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -190,6 +219,18 @@ class Settings(BaseModel):
             raise ValueError(
                 "a selector or participation_floor needs trainers: how many train a round"
             )
+        if (
+            self.declared != "loss"
+            and self._weighs_by_declarations
+            and self.selects_by_declarations
+        ):
+            raise ValueError(f"{self.aggregator} and {self.selector} need different declarations")
+        if self.momentum == 1 and "feddyn" not in (split(method)[0] for method in self.methods):
+            raise ValueError("momentum must be below 1, except under feddyn")
+        if self.quorum < 1 and self.trainers:
+            raise ValueError("a quorum needs all members to train; drop trainers")
+        if self.open_membership and self.model_price:
+            raise ValueError("open_membership rules out model_price: anyone can read the models")
         if self.trees and (self.declares or self.learning_rate > 1):
             raise ValueError("trees need a learning_rate of at most 1, and no declarations")
         if self.epsilon and self.declares:

@@ -34,19 +34,39 @@ def keep_for_export(home: Home, network: Network) -> None:
 
 class Exporter:
     def __init__(
-        self, ledger: Ledger, home: Home, store: BlockStore, task: Path | None = None
+        self,
+        ledger: Ledger,
+        home: Home,
+        store: BlockStore,
+        task: Path | None = None,
+        is_buyer: bool = False,
     ) -> None:
         """`task` is built to supply what `keep_for_export` did not."""
-        if (key := home.key()) is None:
+        self.bought: Tensors | None = None
+        if (key := home.key()) is None and not is_buyer:
             raise ConfigError("models are encrypted; give the --key that the invite is for")
         self._ledger, self._home = ledger, home
         self._blobs = BlobStore(store.get(ledger.charter), key, store)
         self._network = None if task is None else self._blobs.charter.rebuild(task)
 
-    async def export(self, out: Path, number: int | None, format: str) -> views.Provenance:
-        ledger = self._ledger
+    def check(self, out: Path, format: str) -> None:
+        """All that can fail before the model is read, as far as it is no adapter."""
         if format not in FORMATS:
             raise ConfigError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+        if format == "peft":
+            return
+        if format == "xgboost" and not self._blobs.charter.settings.trees:
+            raise ConfigError("--format xgboost needs a federation of trees, from `init --trees`")
+        if format == "xgboost" and out.suffix != ".json":
+            raise ConfigError(f"XGBoost tells the format by the name; end {out} in .json")
+        if out.exists() and (format, out.suffix) != ("safetensors", ".safetensors"):
+            wanted = "new" if format == "xgboost" else ".safetensors"
+            raise ConfigError(f"{out} already exists and is kept; name a {wanted} file as --out")
+        self._frozen()
+
+    async def export(self, out: Path, number: int | None, format: str) -> views.Provenance:
+        ledger = self._ledger
+        self.check(out, format)
         if number is not None and not 0 <= number < len(ledger.models):
             last = len(ledger.settled)
             raise ConfigError(f"there is no model of round {number}; the last is of {last}")
@@ -55,11 +75,8 @@ class Exporter:
             if format == "peft":
                 await self._write_adapter(record, out)
             elif format == "xgboost":
-                await self._write_xgboost(record, out)
-            elif out.exists() and out.suffix != ".safetensors":
-                raise ConfigError(
-                    f"{out} already exists and is kept; name a .safetensors file as --out"
-                )
+                ensemble = Ensemble.read(await self._exchanged(record))
+                write_atomic(out, xgboost_bytes(ensemble, self._metadata(record)))
             else:
                 write_atomic(out, await self.model_file(record))
         except OSError as error:
@@ -76,16 +93,6 @@ class Exporter:
             "round": str(record.round),
             "cid": str(record.cid),
         }
-
-    async def _write_xgboost(self, record: ModelRecord, out: Path) -> None:
-        if not self._blobs.charter.settings.trees:
-            raise ConfigError("--format xgboost needs a federation of trees, from `init --trees`")
-        if out.suffix != ".json":
-            raise ConfigError(f"XGBoost tells the format by the name; end {out} in .json")
-        if out.exists():
-            raise ConfigError(f"{out} already exists and is kept; name a new --out")
-        ensemble = Ensemble.read(await self._exchanged(record))
-        write_atomic(out, xgboost_bytes(ensemble, self._metadata(record)))
 
     async def _write_adapter(self, record: ModelRecord, out: Path) -> None:
         if out.exists() and not (
@@ -105,7 +112,7 @@ class Exporter:
 
     async def _exchanged(self, record: ModelRecord) -> Tensors:
         try:
-            return (await self._blobs.read_model(record)).tensors
+            return self.bought or (await self._blobs.read_model(record)).tensors
         except BlockMissingError as error:
             raise BlockMissingError(
                 f"the model of round {record.round} is not at hand ({error}); "

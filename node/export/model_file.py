@@ -8,11 +8,11 @@ import safetensors
 import safetensors.numpy
 
 from node.errors import ConfigError
-from node.learning.model.schema import Array, Schema, Tensors, TensorSpec, digest
+from node.learning.model.schema import Array, DtypeName, Schema, Tensors, TensorSpec, digest
 from node.storage.charter import Charter
 from p2p.errors import MalformedError
 
-_DTYPES = {
+_DTYPES: dict[DtypeName, str] = {
     "float64": "F64",
     "float32": "F32",
     "float16": "F16",
@@ -24,6 +24,7 @@ _DTYPES = {
     "uint8": "U8",
     "bool": "BOOL",
 }
+_NAMES = {code: name for name, code in _DTYPES.items()}
 
 
 def model_bytes(charter: Charter, tensors: Tensors, metadata: dict[str, str]) -> bytes:
@@ -48,14 +49,15 @@ def model_digest(path: Path, charter: Charter) -> bytes:
     return digest(charter.model.exchanged, tensors)
 
 
-def load_model(path: Path, schema: Schema) -> Tensors:
+def load_model(path: Path, schema: Schema, any_type: bool = False) -> Tensors:
+    """With `any_type`, a tensor may have been converted to another."""
     try:
-        return _read(path, schema)
+        return _read(path, schema, any_type)
     except MalformedError as error:
         raise ConfigError(f"{path} is not a model of this task: {error}") from None
 
 
-def _read(path: Path, schema: Schema) -> Tensors:
+def _read(path: Path, schema: Schema, any_type: bool = False) -> Tensors:
     try:
         stored = dict(safetensors.deserialize(path.read_bytes()))
     except OSError as error:
@@ -70,6 +72,8 @@ def _read(path: Path, schema: Schema) -> Tensors:
             raise MalformedError(f"it lacks the tensor {spec.name}")
         if any(copy != copies[0] for copy in copies):
             raise MalformedError(f"the tensors tied to {spec.name} differ")
+        if any_type and copies[0]["dtype"] in _NAMES:
+            spec = spec.retyped(_NAMES[copies[0]["dtype"]])
         if (copies[0]["dtype"], tuple(copies[0]["shape"])) != (_DTYPES[spec.dtype], spec.shape):
             raise MalformedError(f"its {spec.name} has another type or shape")
         return np.frombuffer(copies[0]["data"], spec.numpy_dtype).reshape(spec.shape)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import override
 
+from incentives.quorum import EVERYONE
 from incentives.scores import Median
 from node.chain.declaration import Declaration
 from node.chain.ledger import Ledger
@@ -26,7 +27,8 @@ class LegacyLedger(Ledger):
     def __init__(self, chain_id: int, address: str, created: Event) -> None:
         super().__init__(chain_id, address, created)
         self.rules |= {"trainers": 0, "usesSelector": False, "paysByWeight": False, "roundFees": 0}
-        self.rules["secureAggregation"] = False
+        self.rules |= {"secureAggregation": False, "quorum": EVERYONE}
+        self.rules |= {"isOpen": False, "modelPrice": 0}
         self.standings: dict[int, dict[int, Standing]] = {}
         """By round, the authors' before their payouts."""
         self._lottery: Sequence[int] = ()

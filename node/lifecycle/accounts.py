@@ -30,6 +30,12 @@ def address_of(text: str) -> ChecksumAddress:
     return address
 
 
+def checked_name(name: str) -> str:
+    if not (name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES):
+        raise ConfigError(f"--name must be 1 to {MAX_NAME_BYTES} bytes of printable text")
+    return name
+
+
 async def fund_budget(indexer: Indexer, owner: Sender) -> None:
     """Pay in the reward of all rounds, unless that is done."""
     if not indexer.ledger.funded and owner.address == indexer.ledger.owner:
@@ -60,8 +66,9 @@ async def admit(
     nothing, so a lost invite can be written anew."""
     if not 1 <= weight <= MAX_WEIGHT:
         raise ConfigError(f"--weight must be from 1 to {MAX_WEIGHT}")
-    if not (name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES):
-        raise ConfigError(f"--name must be 1 to {MAX_NAME_BYTES} bytes of printable text")
+    if indexer.ledger.rules["isOpen"] and weight != 1:
+        raise ConfigError("every member of an open federation has --weight 1")
+    checked_name(name)
     known = indexer.ledger.by_address.get(address)
     if known is None and indexer.ledger.phase is not Phase.SETUP:
         admission = Amendment(Change.ADMIT, address, amount=weight, name=name)

@@ -40,7 +40,7 @@ async def keep_time(membership: Membership) -> None:
         while not overdue():
             await at_most(1, indexer.until(overdue))
         stage = (indexer.ledger.attempt, indexer.ledger.phase)
-        await asyncio.sleep(turn_seconds * _rank(indexer.ledger, membership.member.id))
+        await wait_in_line(membership)
         try:
             clock = await indexer.contract.read("clock")
             if overdue() and (clock.attempt, clock.phase) == stage:
@@ -49,6 +49,12 @@ async def keep_time(membership: Membership) -> None:
         except ChainError as error:
             log.info("could not close the phase: %s", error)
         await asyncio.sleep(turn_seconds)
+
+
+async def wait_in_line(membership: Membership) -> None:
+    """Before a transaction that any member could send."""
+    indexer = membership.indexer
+    await asyncio.sleep(_turn_seconds(indexer) * _rank(indexer.ledger, membership.member.id))
 
 
 def _turn_seconds(indexer: Indexer) -> float:

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from incentives.appeal import is_outvoted
@@ -18,13 +19,15 @@ from node.chain.records import Phase, Round, Selection
 from node.chain.sender import Sender
 from node.config.amending import amended
 from node.identity.keys import Key, OverlayIdentity, share_secret
-from node.learning.evaluation import evaluate_holdout
+from node.learning.model import watermark
 from node.learning.model.codec import Model, State, Update
 from node.learning.training.learner import Learner
 from node.learning.training.local_round import RoundContext
 from node.learning.valuation.validation import judge
+from node.round.backlog import Backlog
 from node.round.board import Means, Stall
 from node.round.dealer import Dealer
+from node.round.declaring import declared_figure
 from node.round.families import family_of
 from node.round.families.interface import ModelFamily, Trained, Turn
 from node.round.fetcher import Fetcher
@@ -49,6 +52,11 @@ from p2p.overlay import Overlay
 log = logging.getLogger(__name__)
 
 
+class Trainer(NamedTuple):
+    learner: Learner
+    compute: Compute
+
+
 class Resources(NamedTuple):
     """What one member works with, and shares with no other."""
 
@@ -61,6 +69,8 @@ class Resources(NamedTuple):
     """Needed besides a member's key to enter the overlay, since a devnet's keys are no secret."""
     seconds: float | None = None
     """What training takes on simulated hardware, in place of the clock's time."""
+    trainer: Trainer | None = None
+    """A second model and thread, so that a straggler can validate while it trains."""
 
 
 class RoundHandler:
@@ -73,7 +83,8 @@ class RoundHandler:
 
     def __init__(self, key: Key, indexer: Indexer, resources: Resources) -> None:
         self._key, self.indexer = key, indexer
-        self.blobs, self.journal, self.learner, self._run_job, password, self._seconds = resources
+        self.blobs, self.journal, self.learner, self._run_job, password = resources[:5]
+        self._seconds, self._trainer, self.backlog = resources.seconds, resources.trainer, Backlog()
         self.membership = Membership(indexer, Sender(indexer.client, key))
         identity = OverlayIdentity(key, self.ledger.overlay_name + password)
         self._patience = self.blobs.charter.settings.fetch_seconds
@@ -87,6 +98,7 @@ class RoundHandler:
         self._means = Means(*means, lambda stall: self.stalled(stall))
         self.secure = SecureRound(self._means, self.journal, self._compute, self.family)
         self._share_secret = share_secret(key, self.ledger.address)
+        self._proof = key.sign(watermark.statement(self.ledger.charter.digest))
         self._published: Cid | None = None
         self._validator: Validator | None = None
 
@@ -108,14 +120,18 @@ class RoundHandler:
         return family_of(self.blobs.charter)
 
     def make_update(self, round_: Round, base: Model) -> bytes:
-        return self.learner.update(base, self.batch_seed(round_), self.context(round_))
+        learner = self._trainer.learner if self._trainer else self.learner
+        return learner.update(base, self.batch_seed(round_), self.context(round_))
 
     def make_declaration(self, base: Model, seconds: float | None) -> Declaration:
         """Without a turn to go by, the time is estimated."""
         seconds = self._seconds or seconds or trial(self.learner, base).training
-        number = len(self.ledger.settled) + 1
-        loss = evaluate_holdout(self.learner, base.tensors, number, with_metrics=False).loss
-        return Declaration(loss or 0.0, seconds)
+        earlier = self.membership.member.declarations
+        if earlier and self.learner.settings.declared == "signs":  # They are of the first model.
+            return Declaration(earlier[0][1].loss, seconds)
+        return Declaration(
+            declared_figure(self.learner, base, len(self.ledger.settled) + 1), seconds
+        )
 
     def make_marks(
         self, round_: Round, base: State, updates: Mapping[int, Update]
@@ -139,11 +155,18 @@ class RoundHandler:
         return selection_after(self.ledger, round_, self.learner.settings, self.learner.task)
 
     async def join(self, url: str) -> None:
+        await self._declare_first()
+        await self.membership.join(url, public_key(self._share_secret))
+
+    async def enrol(self, name: str, url: str) -> None:
+        await self.membership.enrol(name, url, public_key(self._share_secret))
+        await self._declare_first()
+
+    async def _declare_first(self) -> None:
         if self.learner.settings.selects_by_declarations:
             first = await self.blobs.read_model(self.ledger.models[0])
             declaration = await self._compute(lambda: self.make_declaration(first, None))
             await self.membership.act("declare", declaration.encode())
-        await self.membership.join(url, public_key(self._share_secret))
 
     async def report_back(self, url: str) -> None:
         """After a lost key was replaced, the member has none for shares."""
@@ -164,9 +187,8 @@ class RoundHandler:
             await self.overlay.until_linked()
         started, base = time.monotonic(), await self.fetcher.model(round_.base)
 
-        seconds, (rounds, *_, changes) = None, round_.amendable
-        self.learner.settings = amended(self.blobs.charter.settings, changes, rounds)
-        self.learner.use_shares(base.class_shares, self.context(round_))
+        seconds = None
+        self._brief(self.learner, round_, base)
         if (manifest := await self._compute(lambda: self._saved_update(round_))) is None:
             trained = await self._train(round_, base)
             manifest = await self._compute(lambda: self._save_update(round_, base, trained))
@@ -252,7 +274,12 @@ class RoundHandler:
     def context(self, round_: Round) -> RoundContext:
         member, weights = self.membership.member, self.ledger.weights(round_.updates.trainers)
         return RoundContext(
-            round_.number, member.weight, weights, member.submitted, self.journal.state_file
+            round_.number,
+            member.weight,
+            weights,
+            member.submitted,
+            self.journal.state_file,
+            self._proof,
         )
 
     def batch_seed(self, round_: Round) -> int:
@@ -268,10 +295,26 @@ class RoundHandler:
     def _seed_salt(self) -> bytes:
         return self._secret("seed", self.ledger.address, self.ledger.seedings)
 
-    async def _train(self, round_: Round, base: Model) -> Trained:
-        async def alone() -> bytes:
-            return await self._compute(lambda: self.make_update(round_, base))
+    def train_alone(self, round_: Round) -> Awaitable[bytes]:
+        """Under a quorum, it may be the update that an earlier round did not wait for."""
 
+        async def train() -> bytes:
+            base = await self.fetcher.model(round_.base)
+            learner, compute = self._trainer or (self.learner, self._compute)
+            self._brief(learner, round_, base)
+            return await compute(lambda: self.make_update(round_, base))
+
+        if self.learner.settings.quorum == 1:
+            return train()
+        return self.backlog.begin(self.membership.member.submitted, train)
+
+    def _brief(self, learner: Learner, round_: Round, base: Model) -> None:
+        rounds, *_, changes = round_.amendable
+        learner.settings = amended(self.blobs.charter.settings, changes, rounds)
+        learner.use_shares(base.class_shares, self.context(round_))
+
+    async def _train(self, round_: Round, base: Model) -> Trained:
+        alone = partial(self.train_alone, round_)
         with closing(JointSums(self._means, round_)) as together:
             means = (self.learner, self.batch_seed(round_), self._compute, alone, together)
             return await self.family.train(Turn(round_, base, *means))

@@ -19,8 +19,12 @@ def state_after(
     """`updates` has the round's valid ones. `task` is needed only for an aggregator of its own."""
     schema, settings, accepted = charter.model, charter.settings, round_.accepted
     chosen = [updates[author] for author in accepted]
-    losses = [round_.updates.losses.get(author, 0.0) for author in accepted]
-    rule = charter.rule(round_.number, task, round_.amendable.rounds)._replace(losses=losses)
+    earlier = round_.all_settled[: round_.number - 1] if settings.declares else ()
+    *past, losses = (
+        [one.updates.losses.get(a, 0.0) for a in accepted] for one in (*earlier, round_)
+    )
+    rule = charter.rule(round_.number, task, round_.amendable.rounds)
+    rule = rule._replace(losses=losses, past=past)
     state = aggregate(schema, base, chosen, list(round_.weights.values()), rule)
     if "stale" not in settings.screens:
         return state

@@ -17,6 +17,7 @@ from node.round.duties import Action, Duty, duty_of, owes_reveal
 from node.round.fetcher import RefusedModelError
 from node.round.handler import RoundHandler
 from node.round.registration import Registrar
+from node.round.seller import sell
 from node.secure.messages import SumFailedError
 from node.storage.keyring import KeyMissingError
 from node.system.concurrency import race
@@ -67,6 +68,9 @@ class Peer:
                 return "this round's pay"
         return None
 
+    async def enrol(self, name: str) -> None:
+        await self._handler.enrol(name, self._endpoint.url)
+
     async def run(self) -> None:
         try:
             await race(
@@ -76,10 +80,12 @@ class Peer:
                 self._work(),
                 self._register(),
                 self._deal(),
+                sell(self.membership, self._handler.blobs),
             )
         finally:
             self.membership.sender.abandon()
             self._handler.secure.close()
+            self._handler.backlog.close()
 
     async def _track_roster(self) -> None:
         seen = None
@@ -93,9 +99,11 @@ class Peer:
             ledger = self.ledger
             seen, ended = (ledger, ledger.roster_changes), ledger.phase is Phase.ENDED
             self._handler.update_keys()
+            guests = {sale.buyer for sale in ledger.sales} - ledger.by_address.keys()
             with suppress(KeyMissingError):
                 key = self._handler.blobs.keyring.key(ledger.amendable.rotations)
-                self.overlay.mesh.guest = reader_key(key).address
+                guests.add(reader_key(key).address)
+            self.overlay.mesh.guests = guests
             self.overlay.mesh.set_roster(
                 {m.address: m.url for m in ledger.members if m.status is Status.ACTIVE},
                 {

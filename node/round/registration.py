@@ -29,7 +29,7 @@ async def hand_in(
 
 
 class Registrar:
-    """The first validator's part. It waits for all updates, but not past the fallback time."""
+    """The first validator's part. It waits for enough updates, but not past the fallback time."""
 
     def __init__(self, membership: Membership, mailbox: Mailbox, round_: Round) -> None:
         self._membership, self._mailbox, self.round = membership, mailbox, round_
@@ -38,7 +38,7 @@ class Registrar:
 
     async def register(self) -> None:
         indexer, time = self._indexer, fallback_time(self._indexer.ledger)
-        await race(self._collect(), indexer.until_time(time), indexer.until(self._has_all))
+        await race(self._collect(), indexer.until_time(time), indexer.until(self._has_enough))
         if not self._waiting():
             await self._collect(any_will_do=True)
         await self._membership.act("register", self.round.attempt, self._waiting()[:MAX_REGISTERED])
@@ -48,15 +48,17 @@ class Registrar:
             self._held[member] for member in sorted(self._held.keys() & self._indexer.ledger.due)
         ]
 
-    def _has_all(self) -> bool:
+    def _has_enough(self) -> bool:
         due = self._indexer.ledger.due
-        return bool(due) and self._held.keys() >= due
+        return bool(due) and (
+            self._held.keys() >= due or self._indexer.ledger.has_quorum(self._held)
+        )
 
     async def _collect(self, any_will_do: bool = False) -> None:
         async with aclosing(self._mailbox.messages(Submission, self.round.attempt)) as batches:
             async for batch in batches:
                 self._held |= {one.member: _signed(one) for one in batch if self._is_new(one)}
-                if self._has_all() or (any_will_do and self._waiting()):
+                if self._has_enough() or (any_will_do and self._waiting()):
                     return
 
     def _is_new(self, one: Submission) -> bool:

@@ -27,6 +27,9 @@ class Handover:
     async def run(self, patience: float, stay: float) -> None:
         """With IPFS, it is enough that the neighbours have the model."""
         steps = [at_most(patience, self._until(lambda: self._neighbours() <= self._have_model))]
+        if self._ledger.rules["modelPrice"]:
+            log.info("selling the model for %g s; Ctrl-C stops", stay)
+            steps.append(asyncio.sleep(stay))
         if stay and isinstance(self._store, DiskStore):
             steps.append(at_most(stay, self._stay(self._store, stay)))
         await asyncio.gather(*steps)

@@ -50,14 +50,14 @@ class Preflight:
     async def _stake(self) -> str:
         if self._ledger.phase is Phase.ENDED:
             raise ConfigError("the federation has ended, so there is nothing to join")
-        if self._membership.member.staked:
+        if self._membership.is_admitted and self._membership.member.staked:
             return "already staked"
         await self._membership.check_stake()
         stake = in_tokens(self._ledger.rules["stake"], await self._membership.indexer.decimals())
         return f"holds the {stake} to stake"
 
     async def _neighbours(self) -> str:
-        me = self._membership.member
+        me = self._ledger.by_address.get(self._membership.sender.address)
         others = [m for m in self._ledger.members if m.status is Status.ACTIVE and m is not me]
         listening = [member for member in others if member.url][:8]
         faults = await asyncio.gather(*(probe(m.url, m.address) for m in listening))

@@ -22,8 +22,9 @@ from node.identity.keys import Key
 from node.learning.model.threads import fitting_threads
 from node.learning.tasks.loader import find_task
 from node.learning.training.learner import Learner
+from node.lifecycle.accounts import checked_name
 from node.lifecycle.invite import Invite
-from node.round.handler import Resources, RoundHandler
+from node.round.handler import Resources, RoundHandler, Trainer
 from node.round.peer import Endpoint, Peer
 from node.runtime.benefit import Benefit, compare
 from node.runtime.handover import Handover
@@ -53,7 +54,7 @@ class Node:
     endpoint: Endpoint
     compute: Compute
     api: socket | None
-    stay: float
+    config: NodeConfig
     _benefit: Benefit | None = None
 
     @classmethod
@@ -91,42 +92,46 @@ class Node:
                     "release that created it"
                 )
             home.save_locator(locator)  # Only now: a mistyped address must not be remembered.
-            if key.address not in indexer.ledger.by_address:
+            if key.address not in indexer.ledger.by_address and not indexer.ledger.rules["isOpen"]:
                 await _await_admission(indexer, key)
             blobs = BlobStore(store.get(indexer.ledger.charter), home.key(), store)
             learner = load_learner(config, folder, blobs)
             keep_for_export(home, learner.network)
             home.keep_task(folder, blobs.charter.files)
             stack.enter_context(fitting_threads(blobs.schema))
-            thread = ThreadPoolExecutor(1)
-            stack.callback(thread.shutdown, wait=False, cancel_futures=True)
-            compute = computing_on(thread)
-            resources = Resources(blobs, Journal(journal), learner, compute)
+            compute, trainer = _own_thread(stack), None
+            if learner.settings.quorum < 1:
+                network = blobs.charter.rebuild(folder, config.device)
+                second = Learner(
+                    network, learner.settings, learner.local_data, config.mixed_precision
+                )
+                trainer = Trainer(second, _own_thread(stack))
+            resources = Resources(blobs, Journal(journal), learner, compute, trainer=trainer)
             handler = RoundHandler(key, indexer, resources)
             peer, tracker = Peer(handler, endpoint), Tracker(home, handler, compute)
             peer.may_rejoin = config.rejoin
             handler.update_keys()
-            if peer.membership.member.status is Status.REMOVED:
+            status = peer.membership.member.status if peer.membership.is_admitted else None
+            if status is Status.REMOVED:
                 raise ConfigError(
                     f"the members have removed {key.address}; `leave` frees its stake"
                 )
             blobs.keyring.key(indexer.ledger.amendable.rotations)
-            if peer.membership.member.status is Status.LEFT and not peer.may_rejoin:
+            if status is Status.LEFT and not peer.may_rejoin:
                 raise ConfigError(f"{key.address} has left; give --rejoin to stake again")
-            yield cls(
-                home, indexer, blobs, learner, peer, tracker, endpoint, compute, api, config.stay
-            )
+            yield cls(home, indexer, blobs, learner, peer, tracker, endpoint, compute, api, config)
 
     async def check(self) -> list[Check]:
         ledger, (train, holdout, _) = self.indexer.ledger, self.learner.local_data
-        member = self.peer.membership.member
+        address = self.peer.membership.sender.address
+        weight = ledger.by_address[address].weight if address in ledger.by_address else 1
         return [
             Check(
                 "chain",
                 True,
                 f"federation {ledger.address} of owner {ledger.owner} on chain {ledger.chain_id}",
             ),
-            Check("member", True, f"{member.address}, weight {member.weight}"),
+            Check("member", True, f"{address}, weight {weight}"),
             Check("task", True, "its files and model match the hash on the chain"),
             Check("data", True, f"{len(train)} samples to train on, {len(holdout)} held out"),
             *await Preflight(self.peer, self.blobs, self.learner, self.endpoint.url).run(),
@@ -134,13 +139,17 @@ class Node:
 
     async def run(self, stop: asyncio.Event) -> Benefit | None:
         """Take part until the end. After `stop`, go on only while something is owed."""
-        if not self.peer.membership.member.staked:
+        membership = self.peer.membership
+        if not (membership.is_admitted and membership.member.staked):
             for check in await self.check():
                 # Neighbours come and go, and the overlay keeps trying them.
                 if not check.passed and check.name != "neighbours":
                     raise FedledgerError(check.detail)
         self.indexer.client.patient = True
         await self.indexer.decimals()
+        if not membership.is_admitted:
+            name = checked_name(self.config.name or membership.sender.address[:10])
+            await race(self.indexer.run(), self.peer.enrol(name))
         loops = [self.indexer.run(), self.peer.run(), self.tracker.run(), self._narrate()]
         if self.api is not None:
             from node.api.app import serve
@@ -162,7 +171,7 @@ class Node:
                 return log.warning("the members have removed this one; `leave` frees its stake")
             if indexer.ledger.phase is not Phase.ENDED or not indexer.ledger.model.round:
                 return None
-            handover = Handover(self.peer, self.blobs.store).run(patience, self.stay)
+            handover = Handover(self.peer, self.blobs.store).run(patience, self.config.stay)
             resumed = indexer.until(lambda: indexer.ledger.phase is not Phase.ENDED)
             await asyncio.gather(self._compare(), race(handover, resumed))
             if indexer.ledger.phase is Phase.ENDED:
@@ -219,6 +228,12 @@ class Node:
                 self.home.save_key(bytes(self.blobs.keyring))
                 log.info("phase opened", extra={"round": number, "phase": phase})
             await self.indexer.next_change()
+
+
+def _own_thread(stack: AsyncExitStack) -> Compute:
+    thread = ThreadPoolExecutor(1)
+    stack.callback(thread.shutdown, wait=False, cancel_futures=True)
+    return computing_on(thread)
 
 
 async def _await_admission(indexer: Indexer, key: Key) -> None:

@@ -41,6 +41,7 @@ class NodeConfig:
     mixed_precision: bool = False
     rejoin: bool = False
     stay: float = 600
+    name: str | None = None
 
 
 def open_endpoint(config: NodeConfig, stack: AsyncExitStack) -> Endpoint:
@@ -72,6 +73,10 @@ def open_endpoint(config: NodeConfig, stack: AsyncExitStack) -> Endpoint:
 
 def move_in(config: NodeConfig, invite: Invite, key: Key, stack: AsyncExitStack) -> Home:
     invite.check_recipient(key)
+    if invite.is_offer:
+        raise ConfigError(
+            "that file only offers the federation's models; ask the owner for an invite"
+        )
     home, invited = Home(Path(config.dir)), invite.locator
     if not home.exists:
         if not (home.folder / "blocks").is_dir():  # As a node killed right here leaves it.

@@ -63,10 +63,10 @@ def marks_of(
         found = refusals(rows, np.array([terms.lengths[author] for author in authors]), wanted)
         marks |= {author: one for author, one in zip(authors, found, strict=True) if one}
     scale = score_scale(terms, slope)
+    gains = {author: own[0] * scale for author, own in numbers.items() if author not in marks}
     points = {
-        author: int(max(-1.0, min(own[0] * scale, 1.0)) * FULL)
-        for author, own in numbers.items()
-        if author not in marks
+        author: int(max(-1.0, min(gain, gain * terms.reaches[author], 1.0)) * FULL)
+        for author, gain in gains.items()
     }
     ledger, round_ = transcript.ledger, transcript.round
     return marks | with_spread(ledger, round_, with_probation(ledger, round_, points))

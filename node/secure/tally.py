@@ -69,6 +69,7 @@ class Result(NamedTuple):
     record: JointRecord | None
     coverage: float
     """The part of that record's weight that is in the sum."""
+    marks: dict[int, Mark]
 
 
 class Tally:
@@ -116,7 +117,9 @@ class Tally:
         totals = Totals.from_words(self.terms.shape, np.concatenate(words))
         weights = joint.weights if joint else {}
         coverage = sum(weights.get(one, 0) for one in self.dealt) / (sum(weights.values()) or 1)
-        return Result(update, self._evidence, len(proposal.patterns), totals, joint, coverage)
+        return Result(
+            update, self._evidence, len(proposal.patterns), totals, joint, coverage, self.marks
+        )
 
     async def speak(self, step: Step) -> None:
         """A holder makes its own statement here."""

@@ -28,7 +28,8 @@ class Clipping(NamedTuple):
     ceiling: float
     """Of the radius."""
     reach: float = 1.0
-    """An update of up to this many radii enters the sum whole, but is scored as if clipped."""
+    """An update of up to this many radii enters the sum whole. Its harm then counts in full, and
+    its gain as if it had been clipped."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, clipping: Clipping) 
     declared = moving if first is round_ else _moving(first)
     standings = {author: first.updates.standings[author] for author in declared}
     weights, counted = weights_in_sum(standings, first.by_weight, least)
+    weights = first.updates.discounted(weights)
 
     def median(index: int) -> float:
         pairs = [(numbers[:4][index], weights[author]) for author, numbers in declared.items()]

@@ -10,13 +10,23 @@ from node.learning.model import codec
 from node.learning.model.codec import Model, State, Update
 from node.learning.model.compression import layout_of
 from node.learning.model.memory import most_bytes, recall
-from node.learning.model.schema import Data, Readable, digest
+from node.learning.model.schema import Data, Readable, Tensors, digest
 from node.learning.model.sketch import WIDE, WIDTH
 from node.storage.charter import Charter, key_digest
 from node.storage.keyring import Keyring
 from p2p.cid import DAG_CBOR, Cid
 from p2p.errors import MalformedError
-from p2p.manifest import SHARD_BYTES, VERSION, Blob, Chunks, Header, Manifest, seal, sealed_blocks
+from p2p.manifest import (
+    SHARD_BYTES,
+    VERSION,
+    Blob,
+    Chunks,
+    Header,
+    Manifest,
+    PartKey,
+    seal,
+    sealed_blocks,
+)
 from p2p.reader import BlobReader, Fetch
 from p2p.store import BlockStore, run_job
 
@@ -118,6 +128,18 @@ class BlobStore:
         model = codec.decode_model(
             self.schema, *[await reader.read(p) for p in ("model", "classes")]
         )
+        return await self._attested(record, model)
+
+    async def model_key(self, record: ModelRecord) -> PartKey:
+        """It opens that model's tensors alone."""
+        manifest = await (await self._model_reader(record, None)).manifest()
+        return PartKey.of(self.keyring.key(record.rotations), manifest.header, "model")
+
+    async def read_sold(self, record: ModelRecord, key: PartKey, fetch: Fetch | None) -> Tensors:
+        data = await (await self._model_reader(record, fetch, key)).read("model")
+        return (await self._attested(record, codec.decode_model(self.schema, data))).tensors
+
+    async def _attested(self, record: ModelRecord, model: Model) -> Model:
         if await self.run(digest, self.schema.exchanged, model.tensors) != record.digest:
             raise MalformedError("the model's tensors do not have the attested digest")
         return model
@@ -136,8 +158,11 @@ class BlobStore:
         variance = await moment("variance") if "variance" in self._sizes else None
         return State(model, await moment("momentum"), memory, variance)
 
-    async def _model_reader(self, record: ModelRecord, fetch: Fetch | None) -> BlobReader:
-        reader = self.reader_type(self.store, self.keyring.key(record.rotations), record.cid, fetch)
+    async def _model_reader(
+        self, record: ModelRecord, fetch: Fetch | None, key: PartKey | None = None
+    ) -> BlobReader:
+        own = key or self.keyring.key(record.rotations)
+        reader = self.reader_type(self.store, own, record.cid, fetch)
         manifest = await reader.manifest()
         evidence = evidence_of(manifest) if self.charter.settings.secure_aggregation else []
         header = self._model_header(record.round, record.base, b"".join(c.digest for c in evidence))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from incentives.quorum import EVERYONE
 from node import legacy
 from node.config.choices import SERVER_OPTIMIZERS, is_own
 from node.config.settings import Settings
@@ -142,6 +143,9 @@ def contract_rules(settings: Settings, decimals: int) -> dict[str, int]:
         "revealSeconds": settings.reveal_seconds,
         "attestSeconds": settings.attest_seconds,
         "idleSeconds": settings.idle_seconds,
+        "quorum": round(settings.quorum * EVERYONE),
+        "isOpen": settings.open_membership,
+        "modelPrice": to_units(settings.model_price, decimals, "model_price"),
     }
 
 

@@ -24,6 +24,8 @@ SENTENCES = {
     "its node reports back when the wait is over, but check its data and its connection first.",
     "not selected": "It was not among the members selected to train in this round, and there is "
     "nothing that it needs to do.",
+    "straggler": "The round closed on its quorum without it; its update enters a later round and "
+    "is paid there, at no cost to its reputation.",
     "late": "It was due to train, but had no update on the chain by the deadline; check that its "
     "node runs, reaches the chain and trains within `submit_seconds`.",
     "missing": "Most validators did not get a well-formed update from it in time; check that its "
@@ -101,6 +103,8 @@ def explanation_of(ledger: Ledger, member: Member, number: int) -> ExplanationVi
 
 
 def _cause_of_absence(member: Member, round_: Round) -> str:
+    if member.id in round_.updates.stragglers:
+        return "straggler"
     if member.id in round_.updates.trainers:
         return "late"
     asked_at = round_.updates.asked_at

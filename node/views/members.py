@@ -22,7 +22,9 @@ class PeerView(BaseModel):
     """Its Shapley values so far for each unit of weight, where an average member has 1."""
     rewards: Amount
     fees: Amount = 0
-    """The part of the rewards that is not for training."""
+    """The part of the rewards that is for validating, or from others' penalties."""
+    proceeds: Amount = 0
+    """The part of the rewards that is from models that were sold."""
     claimable: Amount
     debt: Amount
     """Only under contracts 1 to 3, which have no contribution."""
@@ -86,6 +88,7 @@ def peer_of(ledger: Ledger, member: Member) -> PeerView:
         contribution=member.contribution / PAR if ledger.version == VERSION else None,
         rewards=member.rewards,
         fees=sum(amount for _, amount in member.fees),
+        proceeds=member.proceeds,
         claimable=member.rewards - member.claimed,
         debt=member.debt,
         stake=member.stake,

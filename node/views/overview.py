@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from incentives.odds import capture_odds, exposure_odds, majority_odds
+from incentives.quorum import EVERYONE
 from node.chain.ledger import Ledger
 from node.chain.records import VERSION
 from node.views.common import Amount
@@ -58,12 +59,21 @@ class FederationView(BaseModel):
     """It goes to other members, or into the budget under contracts 1 to 3."""
     round_reward: Amount
     stake: Amount
+    quorum: float = 1.0
+    open_membership: bool = False
+    model_price: Amount = 0
+    proceeds: Amount = 0
+    """Of the models that were sold."""
 
 
 def federation(ledger: Ledger) -> FederationView:
     running = bool(ledger.attempts) and ledger.ending is None
     slashed = sum(member.slashed for member in ledger.members)
     return FederationView(
+        quorum=ledger.rules["quorum"] / EVERYONE,
+        open_membership=bool(ledger.rules["isOpen"]),
+        model_price=ledger.rules["modelPrice"],
+        proceeds=sum(member.proceeds for member in ledger.members),
         address=ledger.address,
         chain_id=ledger.chain_id,
         block=ledger.block,

@@ -5,6 +5,7 @@ docs/formats.md is the specification.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ class AggregationRule(NamedTuple):
     """One for each update, if any."""
     restart_below: float | None = None
     """Drop the momentum if the step's cosine with it is lower."""
+    past: Sequence[Sequence[float]] = ()
+    """The `losses` of each earlier round."""
 
 
 def first_model(schema: Schema, tensors: Tensors, adaptive: bool = False) -> State:
@@ -171,13 +174,14 @@ def _step(
     moving = [row for row in rows if row[0].norm]
     if not moving:
         return WeightedSum([], []), 0.0
+    past = [[*compress(row, (update.norm for update in updates))] for row in rule.past]
     updates, weights, losses = zip(*moving, strict=True)
     radius = min(max(update.norm for update in updates), base.model.ceiling)
     if rule.clip:
         radius = clip_radius(updates, weights, radius)
     hostile = int(rule.hostile_share * len(updates))
     cohort = Cohort(
-        schema, updates, weights, radius, hostile, base.momentum, rule.beta, losses, rule.rate
+        schema, updates, weights, radius, hostile, base.momentum, rule.beta, losses, rule.rate, past
     )
     aggregator = AGGREGATORS.load(rule.aggregator, rule.task)
     if rule.task is None:

@@ -58,6 +58,12 @@ class Cohort:
     """As their authors declared; 0 where the settings ask for no declarations."""
     rate: float
     """The members' learning rate."""
+    past: Sequence[Sequence[float]] = ()
+    """For each earlier round, what the same authors declared then, or 0."""
+
+    @property
+    def history(self) -> list[Sequence[float]]:
+        return [*self.past, self.losses]
 
     @property
     def clips(self) -> list[float]:

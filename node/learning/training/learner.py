@@ -11,7 +11,7 @@ import torch
 from node.config.choices import AGGREGATORS, CONTRIBUTION_METRICS, METHODS, SELECTORS
 from node.config.settings import Settings
 from node.errors import ConfigError, DivergedError
-from node.learning.data.batches import Epoch
+from node.learning.data.batches import Epoch, map_batches
 from node.learning.data.samples import LocalData
 from node.learning.model.codec import Model, check_finite, encode_update
 from node.learning.model.compression import layout_of
@@ -46,6 +46,8 @@ def check_choices(network: Network, settings: Settings) -> None:
             raise ConfigError(_NEEDS_SHARED)
         if settings.delta < MIN_DELTA:
             raise ConfigError(f"delta must be at least {MIN_DELTA:g}")
+    if settings.declared == "gap" and not network.task.hook("groups"):
+        raise ConfigError("fairfed needs the task's groups(), which `init --sensitive` writes")
     AGGREGATORS.load(settings.aggregator, network.task)
     CONTRIBUTION_METRICS.load(settings.contribution, network.task)
     SELECTORS.load(settings.selector, network.task)
@@ -148,6 +150,19 @@ class Learner:
         self._losses = self._losses + loss.detach().sum()
         return loss
 
+    @torch.no_grad()
+    def _mean_loss(self, round: int) -> float:
+        objective, samples = self.plain_objective(round), self.local_data.train
+        self.network.module.eval()
+        losses = map_batches(
+            lambda batch, size: float(objective(batch)) * size,
+            self.network,
+            samples,
+            self.settings.eval_batch_size,
+        )
+        self.network.module.train()
+        return sum(losses) / len(samples)
+
     def _run(self, epoch: Epoch, loss: Callable[[object], torch.Tensor], round: int) -> None:
         if (custom := self.task.hook("train", round)) is not None:
             custom(self.network.module, epoch, loss)
@@ -180,8 +195,11 @@ class Learner:
             network.module, parameters, base, epoch.samples, self.settings, context, kept
         )
 
+        local.groups = self.task.hook("groups")
+        local.mean_loss = partial(self._mean_loss, context.round)
+
         def loss(batch: object) -> torch.Tensor:
-            local.steps += 1
+            local.steps, local.batch = local.steps + 1, batch
             return sum((one() for one in local.penalties), plain(batch, local.logit_maps))
 
         train = partial(self._run, epoch, loss, context.round)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -34,6 +34,8 @@ class RoundContext(NamedTuple):
     """Its updates so far."""
     state_file: Path | None = None
     """The file that keeps its private tensors between rounds."""
+    proof: bytes = b""
+    """Its secret signature, from which its watermark follows."""
 
 
 @dataclass
@@ -53,6 +55,12 @@ class LocalRound:
     logit_maps: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
     """Are applied before the cross-entropy."""
     steps: int = 0
+    batch: Any = None
+    """The one whose loss is being taken."""
+    groups: Callable[[Any], Tensor] | None = None
+    """The task's hook."""
+    mean_loss: Callable[[], float] = float
+    """Of the model as it stands, on the member's samples."""
 
     def read(self, names: Collection[str]) -> Named:
         state = self.model.state_dict()

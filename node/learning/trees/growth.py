@@ -19,14 +19,15 @@ from p2p.errors import MalformedError
 
 
 class Census(NamedTuple):
-    """Asks for the counts on the grid, each target's sum, the rows' weight and their number."""
+    """Asks for the counts on the grid, the sums of each target and of the squared residuals,
+    and the rows' weight and number."""
 
     grid: Bins
     margins: int
 
     @property
     def size(self) -> int:
-        return self.grid.size + self.margins + 2
+        return self.grid.size + self.margins + 3
 
 
 class Grown(NamedTuple):
@@ -59,12 +60,13 @@ def grow(base: Ensemble, settings: Settings, round: int) -> Growth:
     """Is sent the sum that answers each question."""
     columns, steps = base.columns, min(settings.trees, base.free)
     census = Census(Bins.grid(columns.scales), columns.margins)
-    counts, targets, (weight,), (rows,) = np.split((yield census), [census.grid.size, -2, -1])
+    counts, targets, (squares, weight, rows) = np.split((yield census), [census.grid.size, -3])
     bins, intercepts = census.grid.quantiles(counts), base.intercepts
     if not base.steps:
         intercepts = intercepts_for(targets / max(weight, 1), columns.outputs).astype("f4")
     row = UNITS / max(int(rows), 1)
-    limits = (settings.reg_lambda, settings.min_child_weight, settings.min_split_loss)
+    noise = abs(squares / max(weight, 1)) if columns.outputs == 1 else 1.0
+    limits = (settings.reg_lambda, settings.min_child_weight, settings.min_split_loss * noise)
     penalties = Penalties(*(limit * row for limit in limits))
     trees = Trees.empty(steps, columns.margins, depth=base.room.depth)
     grown = Grown(intercepts, trees, np.zeros(trees.leaves.shape))

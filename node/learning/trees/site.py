@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from node.learning.data.samples import Samples
 
 POINTS = 2
+LEARNABLE = 1 / 3
+"""Scores are parts of this much of the loss, since most of a table's loss is usually noise."""
 
 
 class Rows(NamedTuple):
@@ -55,13 +57,18 @@ class Site:
         return derivatives(margins, targets, self._outputs)
 
     def _census(self, census: Census) -> Array:
-        rows = self._draw()
+        rows, self._margins = self._draw(), self._base.margins_of(self._train.inputs)
+        residuals, _ = self.derivatives(self._margins[:1, rows], self._targets[:1, rows])
         weights, counts = self._whole(np.ones(len(rows))), np.zeros(census.grid.size, np.int64)
         for cells in census.grid.cells_of(self._train.inputs[rows]):
             np.add.at(counts, cells, weights)
         targets = self._whole(self._targets[:, rows].clip(-MAX_RESIDUAL, MAX_RESIDUAL))
         return np.concatenate(
-            [counts, targets.sum(axis=1), [weights.sum(), len(self._train.labels)]]
+            [
+                counts,
+                targets.sum(axis=1),
+                [self._whole(residuals * residuals).sum(), weights.sum(), len(self._train.labels)],
+            ]
         )
 
     def _histograms(self, level: Level) -> Array:
@@ -87,8 +94,7 @@ class Site:
             self._finish_step(level.grown)
         else:
             self._cells = level.bins.cells_of(self._train.inputs)
-            start = self._base._replace(intercepts=level.grown.intercepts)
-            self._margins = start.margins_of(self._train.inputs)
+            self._margins += (level.grown.intercepts - self._base.intercepts)[:, None]
         self._rows = rows = self._draw()
         both = self.derivatives(self._margins[:, rows], self._targets[:, rows])
         self._words = packed(*map(self._whole, both))
@@ -112,7 +118,7 @@ class Site:
 
 
 def scoring_gradient(base: Ensemble, grown: Grown, holdout: Rows) -> Array:
-    """Of the hold-out's loss by the new leaves, on the way from 0 to their values, over that loss.
+    """Of the hold-out's loss by the new leaves, on the way from 0 to their values.
 
     It is blind to a shift of all margins, or sites would be scored by their share of cases.
     """
@@ -124,7 +130,8 @@ def scoring_gradient(base: Ensemble, grown: Grown, holdout: Rows) -> Array:
     size, covers = grown.factors.shape[-1], grown.trees.covers
     sums = np.reshape([_by_leaf(one, mean, size) for one in leaves], grown.factors.shape)
     sums -= sums.sum(-1, keepdims=True) * covers / covers.sum(-1, keepdims=True).clip(1e-9)
-    return np.asarray(sums / len(holdout.labels) / max(mean_loss(start, targets, outputs), 1e-9))
+    scale = LEARNABLE * max(mean_loss(start, targets, outputs), 1e-9)
+    return np.asarray(sums / len(holdout.labels) / scale)
 
 
 def _by_leaf(leaves: Array, values: Array, size: int) -> Array:

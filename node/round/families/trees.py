@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from blake3 import blake3
 
+from incentives.scores import findings_of
+from incentives.settlement import settle
 from node.chain.records import ModelRecord, Round
 from node.config.amending import amended
 from node.learning.model.codec import Model, State, check_finite, encode_update
@@ -75,6 +77,8 @@ class BoostedTrees:
     def combine(self, round_: Round, base: State, result: Result, terms: Terms) -> State:
         """Nothing checks the histograms. So the trees count only if the updates, for which their
         authors are scored, add up to the same leaves."""
+        if _shuts_someone_out(round_, result):
+            return base
         ensemble = Ensemble.read(base.model.tensors)
         with suppress(MalformedError):
             grown = self._regrown(round_, ensemble, result.record)
@@ -104,6 +108,14 @@ class BoostedTrees:
 
     def _regrown(self, round_: Round, base: Ensemble, record: JointRecord | None) -> Grown:
         return regrow(self._growth(round_, base), record.sums if record else [])
+
+
+def _shuts_someone_out(round_: Round, result: Result) -> bool:
+    """Trees stay in the model for good, so those that such a member helped to grow do not enter."""
+    marks, standings = [*map(result.marks.get, round_.authors)], round_.updates.standings
+    findings = dict(zip(round_.authors, findings_of([marks], len(marks), 1), strict=True))
+    payouts = (one.payout for one in settle(findings, standings, 0, round_.by_weight))
+    return not round_.by_weight and any(one.accepted and not one.reputation for one in payouts)
 
 
 def _among_all(base: Ensemble, new: Array) -> Array:
