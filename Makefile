@@ -12,7 +12,7 @@ FASHION := usr/share/datasets/fashion-mnist
 export UV_SYSTEM_CERTS := true
 
 .PHONY: devnet test lint lint-python lint-solidity slither forge contracts preact constraints tools soak \
-	benchmark attacks fairness secure methods
+	benchmark attacks fairness secure methods trees
 
 devnet: .venv/installed
 	$(BIN)/fedledger devnet
@@ -77,6 +77,10 @@ secure: .venv/installed-benchmarks tools
 
 methods: .venv/installed-benchmarks
 	$(BIN)/python benchmarks/methods
+	$(BIN)/python benchmarks/methods/cases.py
+
+trees: .venv/installed-benchmarks .tools/flower/bin/flwr
+	$(BIN)/python benchmarks/trees.py
 
 # Kubo, Fashion-MNIST, Chromium and nginx. A test that lacks one is skipped, or fails under CI.
 tools:
@@ -111,7 +115,7 @@ $(UV):
 .tools/flower/bin/flwr: | $(UV)
 	$(UV) venv -q --clear .tools/flower
 	$(UV) pip install -q -p .tools/flower --compile-bytecode $$(grep ^torch== constraints.txt) \
-		'flwr[simulation]==1.47.0'
+		$$(grep ^xgboost-cpu== constraints.txt) 'flwr[simulation]==1.47.0'
 
 .tools/slither/bin/slither: | $(UV)
 	$(UV) venv -q --clear .tools/slither

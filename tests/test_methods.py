@@ -170,6 +170,61 @@ def test_scaffold_follows_the_paper_without_sending_its_control_variates(lab):
     assert_same(ours, theirs)
 
 
+def test_feddyn_with_a_momentum_of_one_is_the_papers(lab):
+    order, schema, alpha = np.argsort(lab.data.classes), lab.network.schema, 0.5
+    parts, state, theirs = (order[:120], order[120:]), first_model(schema, lab.start), lab.start
+    linear = [{name: 0 * value for name, value in theirs.items()} for _ in parts]
+    for number in (1, 2, 3):
+        learners = [lab.learner(rows, methods=f"feddyn:{alpha}", momentum=1) for rows in parts]
+        for _ in range(2):  # As after a void attempt.
+            sent = [
+                one.update(state.model, 0, lab.place(str(i), number))
+                for i, one in enumerate(learners)
+            ]
+        updates = [decode_update(schema, lab.start, one) for one in sent]
+        state = aggregate(schema, state, updates, [1, 1], AggregationRule(1.0, clip=False))
+        ends = [
+            lab.descend(
+                theirs, rows, extra=lambda n, v, h=h, base=theirs: alpha * (v - base[n]) - h[n]
+            )
+            for rows, h in zip(parts, linear, strict=True)
+        ]
+        for h, end in zip(linear, ends, strict=True):
+            h |= {name: h[name] - alpha * (end[name] - theirs[name]) for name in end}
+        theirs = {
+            n: (ends[0][n] + ends[1][n] - (linear[0][n] + linear[1][n]) / alpha) / 2 for n in theirs
+        }
+    assert_same(state.model.tensors, theirs, 1e-4)
+
+
+def test_moon_adds_the_papers_contrastive_loss(lab):
+    learner, (x, y) = lab.learner(methods="moon:5", epochs=2), lab.data.batch(lab.data.rows)
+    last = learner.train(lab.start, 0, lab.place("own"))
+    base = lab.descend(lab.start, range(20), 9)
+    model, towards, away = (copy.deepcopy(lab.pristine) for _ in range(3))
+    for module, tensors in ((model, base), (towards, base), (away, last)):
+        module.load_state_dict({name: torch.tensor(value) for name, value in tensors.items()})
+    for _ in range(2):
+        model.zero_grad()
+        alike = [torch.cosine_similarity(model[:2](x), one[:2](x)) for one in (towards, away)]
+        contrast = cross_entropy(torch.stack(alike, 1) / 0.5, torch.zeros_like(y))
+        (cross_entropy(model(x), y) + 5 * contrast).backward()
+        torch.optim.SGD(model.parameters(), RATE).step()
+    ours = learner.train(base, 0, lab.place("own", 2))
+    assert_same(ours, {name: value.numpy() for name, value in model.state_dict().items()})
+    assert np.abs(flat(ours) - flat(lab.descend(base, steps=2))).max() > 1e-3
+
+
+def test_reweighing_makes_the_class_independent_of_the_group(tmp_path):
+    lab = Lab(tmp_path, TASK + "def groups(batch):\n    return batch[0][:, 0] > 0\n")
+    x, y = lab.data.batch(lab.data.rows)
+    same_group, same_class = (x[:, :1] > 0) == (x[:, 0] > 0), y[:, None] == y
+    weights = same_group.sum(1) * same_class.sum(1) / (same_group & same_class).sum(1) / len(y)
+    (weights * cross_entropy(lab.pristine(x), y, reduction="none")).mean().backward()
+    wanted = {n: (p - RATE * p.grad).detach().numpy() for n, p in lab.pristine.named_parameters()}
+    assert_same(lab.learner(methods="reweighing", epochs=1).train(lab.start, 0), wanted)
+
+
 def test_an_absent_class_gets_no_gradient_under_the_restricted_softmax(lab):
     rows = np.flatnonzero(lab.data.classes < 2)
     restricted, plain = (
@@ -280,6 +335,29 @@ def test_the_cosine_aggregator_drops_what_opposes_the_mean():
     updates = [update_of([*pair, *rest]) for pair in ((1, 0), (0, 1), (-1, 0))]
     moved = aggregate(PAIR, base, updates, [4, 1, 2], AggregationRule(0.0, "cosine")).model.tensors
     np.testing.assert_allclose(flat(moved)[:2], [8 / 9, 1 / 9], atol=1e-6)
+
+
+def weights_under(aggregator, weights, *declared):
+    updates = [update_of(np.eye(10)[n]) for n in range(len(weights))]
+    rule = AggregationRule(0.0, aggregator, losses=declared[-1], past=declared[:-1])
+    zeros = {spec.name: np.zeros(spec.shape, "f4") for spec in PAIR.tensors}
+    state = aggregate(PAIR, first_model(PAIR, zeros), updates, weights, rule)
+    return pytest.approx(flat(state.model.tensors)[: len(weights)].tolist(), abs=1e-4)
+
+
+def test_afl_ascends_on_the_losses_within_the_simplex():
+    assert weights_under("afl:0.1", [2, 1, 1], [1, 1, 4]) == [0.4, 0.15, 0.45]
+    assert weights_under("afl:0.1", [2, 1, 1], *[[1, 1, 4]] * 3) == [0.175, 0, 0.825]
+    assert weights_under("afl:0.01", [1, 1, 1], [1, 0, 1e30]) == [0.30333, 0.30333, 0.39333]
+
+
+def test_fairfed_takes_weight_from_members_whose_gap_is_unlike_the_federations():
+    assert weights_under("fairfed:1", [1, 1, 1, 1], [2.0, 2.0, 2.3, 0]) == [
+        0.25 + 1 / 30,
+        0.25 + 1 / 30,
+        0.25 - 2 / 30,
+        0.25,
+    ]
 
 
 def test_q_ffl_is_q_fedavg_and_bounds_a_false_loss():
@@ -456,6 +534,7 @@ def test_what_cannot_work_is_refused_with_the_reason(tmp_path, chosen, cause):
         {"methods": "FedProx,fednova,spread,restricted_softmax", "server_optimizer": "fedyogi"}
         | {"contribution": "gtg", "aggregator": "cosine", "compression": "int8"},
         {"methods": "scaffold", "contribution": "exact"},
+        {"methods": "moon,feddyn", "aggregator": "afl"},
         {"methods": "fedrep", "compression": "top-k:0.2", "contribution": "cosine-reputation"},
         {"epsilon": 8, "server_optimizer": "fedadam", "contribution": "leave-one-out"},
         {

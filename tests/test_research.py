@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import safetensors.torch
+from safetensors.numpy import load_file, save_file
 
 from fedledger import FedledgerError, run_sweep
 from node.learning.tasks.loader import Task
@@ -106,3 +107,59 @@ def test_personal_models_a_sensitive_column_and_a_users_own_misbehaviour(tmp_pat
     assert (cheat["behaviour"], cheat["rewards"]) == ("tricks:Undo", cheat["fees"])
     personal = safetensors.torch.load_file(tmp_path / "run" / "personal" / "peer-0.safetensors")
     assert not Task(task).call("build_model").load_state_dict(personal).missing_keys
+
+
+CLUSTERED = """
+import fedledger, torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+def build_model():
+    return fedledger.Clusters(lambda: nn.Linear(4, 2), 2)
+
+def load_data(path):
+    site = int(path.stem)
+    x = torch.randn(300, 4, generator=torch.Generator().manual_seed(site))
+    return TensorDataset(x, (x[:, site % 2] > 0).long())
+"""
+
+
+def test_ifca_recovers_two_planted_groups(tmp_path):
+    task = write_task(tmp_path / "task", CLUSTERED, "methods = 'ifca'\nlearning_rate = 0.5")
+    sites = [tmp_path / str(site) for site in range(6)]
+    for site in sites:
+        site.touch()
+    data = [part for site in sites for part in ("--data", site)]
+    report = devnet(run := tmp_path / "run", "--task", task, *data, "--rounds", 5)
+    files = sorted((run / "personal").iterdir())
+    assert [int(load_file(file)["choice"]) for file in files] in ([0, 1] * 3, [1, 0] * 3)
+    assert report["fairness"]["worst_decile"] > 0.85
+    assert not report["config"]["secure_aggregation"]
+
+
+def test_a_watermark_proves_a_members_part_in_a_changed_file_and_only_there(tmp_path):
+    wide = "nn.Sequential(nn.Linear(4, 128), nn.ReLU(), nn.Linear(128, 128), nn.Linear(128, 2))"
+    task = write_task(tmp_path / "task", TINY_TASK.replace("nn.Linear(4, 2)", wide), "epochs = 8")
+    run, leak, first = (tmp_path / name for name in ("run", "leak.safetensors", "0.safetensors"))
+    devnet(run, "--task", task, "--peers", 3, "--rounds", 6, "--set", "methods=fedipr:3")
+    cli("export", "--dir", run, "--out", leak)
+    cli("export", "--dir", run, "--out", first, "--round", 0)
+    pruned = {
+        n: (t * (abs(t) > np.quantile(abs(t), 0.3))).astype("f2")
+        for n, t in load_file(leak).items()
+    }
+    save_file(pruned, leak)
+
+    def look(model, *given, status=0):
+        return cli("watermark", "--dir", run, "--model", model, "--json", *given, status=status)
+
+    found = json.loads(look(leak, "--key", run / "keys" / "peer-1.json").stdout)
+    assert (found["name"], found["chance"] < 1e-19) == ("peer-1", True)
+    assert json.loads(look(leak, "--proof", found["proof"]).stdout) == found
+    assert (
+        abs(json.loads(look(first, "--proof", found["proof"], status=1).stdout)["matching"] - 128)
+        < 40
+    )
+    assert (
+        "not that of a member" in look(leak, "--key", run / "keys" / "owner.json", status=1).stderr
+    )

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -70,6 +71,20 @@ def test_fedcs_chooses_evenly_among_those_in_time_and_then_the_next_fastest():
     candidates = [Candidate(n, 1, seconds=s) for n, s in enumerate([9, 1, 5, 30, 20])]
     assert tally("fedcs:10", candidates, 1) == pytest.approx([1 / 3] * 3 + [0, 0], abs=0.03)
     assert tally("fedcs:10", candidates, 4) == [1, 1, 1, 0, 1]
+
+
+def test_tifl_takes_one_tier_by_its_speed_and_its_loss():
+    candidates = [Candidate(n, 1, loss=[1, 3, 2][n // 2], seconds=n) for n in range(6)]
+    wanted = np.repeat([1 / 3, 1.5 / 3, 0.5 / 3], 2)
+    assert tally("tifl:3", candidates, 2) == pytest.approx(wanted, abs=0.03)
+
+
+def test_divfl_takes_a_trainer_from_each_group_of_like_gradients():
+    signs = [0x000000, 0x000001, 0x000003, 0xFFFF00, 0xFFFF01, 0x00FFFF]
+    shares = tally(
+        "divfl:6", [Candidate(n, 1, loss=one) for n, one in enumerate(signs)], 3, times=50
+    )
+    assert [sum(shares[:3]), sum(shares[3:5]), shares[5]] == pytest.approx([1, 1, 1])
 
 
 def test_oort_weighs_loss_waiting_and_speed_and_explores():

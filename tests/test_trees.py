@@ -117,6 +117,17 @@ def test_xgboost_predicts_the_same_from_an_export(outputs):
     np.testing.assert_allclose(booster.predict(data, pred_contribs=True).sum(-1), ours, 1e-4, 1e-4)
 
 
+def test_margins_are_the_same_bits_from_an_earlier_model_or_a_reverted_one():
+    base, rows = table(3)
+    first, other = (
+        boost_alone(base, Rows(*(a[n:] for a in rows)), SETTINGS, 1, 0) for n in (0, 99)
+    )
+    second = boost_alone(first, rows, SETTINGS, 2, 0)
+    for known in ((one, one.margins_of(rows.inputs)) for one in (base, first, other, second)):
+        for model in (first, second):
+            assert (model.margins_of(rows.inputs, known) == model.margins_of(rows.inputs)).all()
+
+
 def test_derivatives_follow_the_sigmoid():
     margins = np.linspace(-30, 30, 1001)[None]
     gradients, _ = derivatives(margins, np.zeros_like(margins), 2)

@@ -14,7 +14,7 @@ from node.errors import ConfigError
 from node.learning.model.schema import Array, Tensors
 
 NO_SPLIT = -1
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE, TREES_AT_ONCE = 2048, 8
 
 
 class Trees(NamedTuple):
@@ -125,13 +125,20 @@ class Ensemble(NamedTuple):
             whole[self.steps : steps] = added
         return self._replace(room=room, steps=steps, intercepts=intercepts.astype("f4"))
 
-    def margins_of(self, inputs: Array) -> Array:
-        """A row for each margin. The trees are added in their order."""
-        margins = np.repeat(self.intercepts.astype(np.float64)[:, None], len(inputs), axis=1)
+    def margins_of(self, inputs: Array, known: tuple[Ensemble, Array] | None = None) -> Array:
+        """A row for each margin. The trees are added in their order, so it changes no bit to go on
+        from the `known` margins of an earlier model."""
+        margins, done = np.repeat(self.intercepts.astype("f8")[:, None], len(inputs), axis=1), 0
+        if known and self._begins_with(known[0]):
+            margins, done = known[1].copy(), known[0].steps
         for start in range(0, len(inputs), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
-            for first in range(0, self.steps, 16):
-                trees = self.trees.at(slice(first, first + 16))
+            for first in range(done, self.steps, TREES_AT_ONCE):
+                trees = self.trees.at(slice(first, first + TREES_AT_ONCE))
                 for values in trees.values_at(trees.leaves_of(inputs[rows])):
                     margins[:, rows] += values
         return margins
+
+    def _begins_with(self, other: Ensemble) -> bool:
+        own = (self.intercepts, *self.trees.at(slice(other.steps)))
+        return all(map(np.array_equal, own, (other.intercepts, *other.trees), strict=True))

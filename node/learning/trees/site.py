@@ -40,6 +40,8 @@ class Site:
         self._targets = targets_of(train.labels, self._outputs)
         nothing: Array = np.zeros(0)
         self._margins = self._cells = self._rows = self._words = self._places = nothing
+        self.known: tuple[Ensemble, Array] | None = None
+        """The rows' margins under an earlier model, and after the census under the base."""
         self._sums: list[Array] = []
         """Of the first derivatives in each finished tree's leaves."""
 
@@ -57,7 +59,8 @@ class Site:
         return derivatives(margins, targets, self._outputs)
 
     def _census(self, census: Census) -> Array:
-        rows, self._margins = self._draw(), self._base.margins_of(self._train.inputs)
+        self._margins = self._base.margins_of(self._train.inputs, self.known)
+        rows, self.known = self._draw(), (self._base, self._margins.copy())
         residuals, _ = self.derivatives(self._margins[:1, rows], self._targets[:1, rows])
         weights, counts = self._whole(np.ones(len(rows))), np.zeros(census.grid.size, np.int64)
         for cells in census.grid.cells_of(self._train.inputs[rows]):

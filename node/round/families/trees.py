@@ -39,17 +39,18 @@ ROUNDING = 1e-3
 """And by how much of an update's length, since updates travel as 16-bit levels."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class BoostedTrees:
     charter: Charter
     site_type: type[Site] = Site
+    _known: tuple[Ensemble, Array] | None = None
 
     async def train(self, turn: Turn) -> Trained:
         base, sums = Ensemble.read(turn.base.tensors), turn.together
         rows = await turn.compute(lambda: Rows.of(turn.learner.local_data.train))
         await sums.assemble(blake3(b"".join(one.tobytes() for one in rows)).digest())
         site = self.site_type(base, rows, sums.share, self.charter.settings.subsample, turn.seed)
-        growth = self._growth(turn.round, base)
+        growth, site.known = self._growth(turn.round, base), self._known
 
         def answer(total: bytes | None) -> Array | Grown:
             try:
@@ -59,6 +60,7 @@ class BoostedTrees:
             return site.answer(question)
 
         found = await turn.compute(partial(answer, None))
+        self._known = site.known
         while not isinstance(found, Grown):
             found = await turn.compute(partial(answer, await sums.add(found)))
         change = _among_all(base, await turn.compute(partial(site.change, found)))

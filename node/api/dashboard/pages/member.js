@@ -20,7 +20,7 @@ export default async function member(query, id) {
   return [
     h("div", {}, h("h1", {}, h("bdi", {}, nameOf(peer.address))), note(code(peer.address), `, ${peer.status}`)),
     figures(
-      ["Rewards", amount(peer.rewards), `${amount(peer.fees)} from fees, ${amount(peer.claimable)} unclaimed`],
+      ["Rewards", amount(peer.rewards), `${amount(peer.fees)} from fees, ${Number(peer.proceeds) > 0 ? `${amount(peer.proceeds)} from sales, ` : ""}${amount(peer.claimable)} unclaimed`],
       ["Reputation", fixed(peer.reputation, 2), "a newcomer has 0.50"],
       hasDebts ? ["Debt", amount(peer.debt), "comes out of later pay"] : ["Contribution", fixed(peer.contribution, 2), "an average member has 1.00"],
       ["Stake", amount(peer.stake), `${amount(peer.slashed)} slashed`],
