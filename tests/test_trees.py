@@ -18,6 +18,7 @@ from node.learning.trees.losses import derivatives
 from node.learning.trees.site import Rows, Site
 from node.round.families.trees import BoostedTrees
 from node.secure.pairwise import PairwiseSums, total_of
+from node.secure.sections import Declared
 from node.secure.sharing import public_key
 from node.storage.charter import Charter
 from p2p.errors import MalformedError
@@ -99,6 +100,7 @@ def test_any_sums_give_finite_bounded_trees(seed):
     intercepts, trees, _ = end.value.value
     assert all(np.isfinite(one).all() for one in (intercepts, *trees))
     assert np.abs(trees.leaves).max() <= 0.3 * 4.0001
+    assert np.abs(intercepts).max() <= 16
 
 
 @pytest.mark.parametrize("outputs", OBJECTIVES)
@@ -235,6 +237,21 @@ def test_a_federation_of_trees_shuts_out_flipped_labels_and_is_audited_and_expor
     np.testing.assert_allclose(booster.inplace_predict(rows.to_numpy()), ours, atol=1e-6)
     refusal = cli("devnet", "--resume", "--dir", run, "--rounds", 251, status=1).stderr
     assert "room for 1000" in refusal
+
+
+def test_the_long_update_of_a_tiny_site_is_not_clipped(sites, tmp_path):
+    """Or the trees would be left out, and the difference would show that update."""
+    rows = pl.concat([pl.read_csv(sites / f"{n}.csv") for n in range(5)] * 16)
+    parts = [rows, rows.head(100), rows.filter(pl.col("ill") == 1).head(12)]
+    for number, part in enumerate(parts):
+        part.write_csv(tmp_path / f"{number}.csv")
+    data = [part for n in range(3) for part in ("--data", tmp_path / f"{n}.csv")]
+    options = ("--set", "trees=8", "--set", "learning_rate=1", "--set", "pay=weight", "--rounds", 2)
+    devnet(run := tmp_path / "run", "--task", sites / "task", *data, *options)
+    last = fedledger.Federation.open(run)._own_ledger().settled[-1]
+    lengths = [Declared.decode(one.digest).change for one in last.manifests.values()]
+    assert max(lengths) > 20 * min(lengths)
+    assert not audited(run)["incidents"]
 
 
 def test_false_histograms_keep_their_trees_out_of_the_model(sites, tmp_path):

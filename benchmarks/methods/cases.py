@@ -11,18 +11,22 @@ import safetensors.numpy
 
 import fedledger
 
-HERE = Path(__file__).parent
+SLICES = Path(__file__).with_name("slices")
 FASHION = {"task": "fashion-mnist", "peers": 10, "partition": "dirichlet:0.5", "workers": 1}
 
 
+def sites_of(folder, slices):
+    for number, numbers in enumerate(slices):
+        (folder / str(number)).write_text(" ".join(map(str, numbers)))
+    return [folder / str(number) for number in range(len(slices))]
+
+
 def clusters(folder, seed):
-    sites = [folder / str(site) for site in range(8)]
-    for site in sites:
-        site.touch()
+    sites = sites_of(folder, [(1000 * site, 1000, site % 2) for site in range(8)])
     for name, methods in (("Defaults", []), ("ifca", ["ifca"])):
         run, settings = folder / name, {"methods": methods, "learning_rate": 0.1, "epochs": 2}
         options = {"data": sites, "rounds": 8, "seed": seed, "dir": run, "workers": 1}
-        report = fedledger.run_devnet(HERE / "planted", settings=settings, **options)
+        report = fedledger.run_devnet(SLICES, settings=settings, **options)
         files = sorted(run.glob("personal/*"))
         found = [int(safetensors.numpy.load_file(file)["choice"]) for file in files]
         fairness, is_right = report.fairness, found in ([0, 1] * 4, [1, 0] * 4)
@@ -72,7 +76,26 @@ def stragglers(folder, seed):
         )
 
 
+def identities(folder, seed):
+    """One party with 1,200 images, beside five others with as many, in an open federation."""
+    others = [(1200 * site, 1200, 0) for site in range(1, 6)]
+    for name, own in {
+        "One identity": [(0, 1200, 0)],
+        "Three, with a third of its data each": [(400 * part, 400, 0) for part in range(3)],
+        "Three, with all of its data each": [(0, 1200, 0)] * 3,
+    }.items():
+        options = {"rounds": 4, "seed": seed, "dir": folder / name, "workers": 1}
+        settings, data = (
+            {"open_membership": True, "learning_rate": 0.1},
+            sites_of(folder, others + own),
+        )
+        report = fedledger.run_devnet(SLICES, data=data, settings=settings, **options)
+        pay = [one.rewards for one in report.peers]
+        yield name, 100 * len(own) / len(pay), 100 * sum(pay[5:]) / sum(pay)
+
+
 CASES = {
+    identities: ("Share of stake, %", "Share of pay, %"),
     clusters: ("Peers' mean, %", "Worst decile, %", "Share of runs that find the groups"),
     groups: ("Accuracy, %", "Gap in recall, points"),
     stragglers: ("Seconds to 80%", "Accuracy, %", "Seconds in all", "Fewest updates", "Its pay, %"),

@@ -27,9 +27,9 @@ RADIUS_UNITS = 2.0**30
 class Clipping(NamedTuple):
     ceiling: float
     """Of the radius."""
-    reach: float = 1.0
-    """An update of up to this many radii enters the sum whole. Its harm then counts in full, and
-    its gain as if it had been clipped."""
+    reach: float = 0.0
+    """A longer update enters the sum whole if, times its share, it has at most this many radii. Its
+    harm then counts in full, and its gain as if it had been clipped."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,11 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, clipping: Clipping) 
     for void in (one for one in earlier if one.void):
         refused |= {a: found for a, found in void.findings.items() if found is Refusal.TOO_LONG}
     total, authors = sum(weights.values()), round_.manifests.keys() - refused.keys()
+
+    def reach(author: int) -> float:
+        length = ROUNDING * declared[author].change / radii[Section.CHANGE]
+        return max(1.0, min(length, clipping.reach * total / weights[author]))
+
     return Terms(
         _holders(round_, ledger.rules["committee"]),
         {author: weight / total for author, weight in weights.items() if author in authors},
@@ -135,10 +140,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, clipping: Clipping) 
         radii,
         max(sorted(shapes), key=shapes.__getitem__, default=Shape()),
         is_retry=bool(tries),
-        reaches={
-            author: max(1.0, min(ROUNDING * one.change / radii[Section.CHANGE], clipping.reach))
-            for author, one in declared.items()
-        },
+        reaches={author: reach(author) for author in declared},
     )
 
 

@@ -28,7 +28,7 @@ def targets_of(labels: Array, outputs: int) -> Array:
 def intercepts_for(means: Array, outputs: int) -> Array:
     """The margins that fit targets of these means."""
     if outputs == 1:
-        return means
+        return means.clip(-MAX_RESIDUAL, MAX_RESIDUAL)
     shares = means.clip(RAREST, 1 - RAREST)
     odds = shares / (1 - shares) if outputs == 2 else shares
     return np.array([float(_EXACT.ln(Decimal(one))) for one in odds.tolist()])

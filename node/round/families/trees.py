@@ -18,6 +18,7 @@ from node.learning.model.codec import Model, State, check_finite, encode_update
 from node.learning.model.schema import Array, Readable
 from node.learning.trees.ensemble import Ensemble
 from node.learning.trees.growth import Grown, Growth, grow, regrow
+from node.learning.trees.losses import MAX_RESIDUAL
 from node.learning.trees.site import Rows, Site, scoring_gradient
 from node.learning.trees.splits import MAX_STEP
 from node.round.families.interface import Trained, Turn
@@ -31,8 +32,9 @@ from p2p.errors import MalformedError
 if TYPE_CHECKING:
     from node.learning.training.learner import Learner
 
-REACH = 32.0
-"""The leaves are known from the histograms too, so clipping an update would give it away."""
+REACH = 128.0
+"""All that inner products have room for. The leaves are known from the histograms too, so clipping
+an update would give it away."""
 AGREEMENT = 0.02
 """By how much of their length the scored leaves may differ from those of the histograms."""
 ROUNDING = 1e-3
@@ -101,8 +103,11 @@ class BoostedTrees:
         due = old.extended(old.intercepts if old.steps else new.intercepts, added).tensors
         if not all(np.array_equal(one, after.tensors[name]) for name, one in due.items()):
             raise MalformedError("the model's earlier trees have changed")
-        if np.abs(added.leaves).max(initial=0) > MAX_STEP:
-            raise MalformedError(f"a new leaf is beyond ±{MAX_STEP:g}")
+        if (
+            np.abs(added.leaves).max(initial=0) > MAX_STEP
+            or np.abs(new.intercepts).max() > MAX_RESIDUAL
+        ):
+            raise MalformedError("a new leaf or an intercept is beyond its bound")
 
     def _growth(self, round_: Round, base: Ensemble) -> Growth:
         rounds, *_, changes = round_.amendable

@@ -1,0 +1,17 @@
+"""Fashion-MNIST in slices. A site's file has its first row, its number of rows, and 1 if it swaps
+the names of each pair of classes."""
+
+from torch.utils.data import TensorDataset
+
+import fedledger
+from node.learning.tasks.fashion_mnist import task
+
+
+def build_model():
+    return fedledger.Clusters(task.build_model, 2)
+
+
+def load_data(path):
+    first, count, swaps = map(int, path.read_text().split())
+    images, labels = task.load_data(None)[first : first + count]
+    return TensorDataset(images, labels ^ swaps)
