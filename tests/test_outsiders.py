@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 
 from consortium import Consortium
-from fedledger import Federation, FedledgerError, Key
+from fedledger import Federation, FedledgerError, Key, init_task
 from node.chain.client import Client
 from node.chain.indexer import Indexer
 from node.chain.sender import Sender
@@ -18,6 +20,7 @@ from p2p.errors import MalformedError
 from p2p.manifest import Manifest, PartKey, seal
 from support import (
     PASSPHRASE,
+    ROOT,
     TINY_TASK,
     anvil,
     devnet,
@@ -72,28 +75,33 @@ def test_an_open_devnet_has_equal_weights(tmp_path):
     assert [(peer["weight"], peer["updates"]) for peer in report["peers"]] == [(1, 1)] * 4
 
 
-def test_strangers_join_an_open_federation_with_its_public_file(tmp_path):
-    settings = "rounds = 2\nmin_members = 3\nopen_membership = true"
-    task, owner = write_task(tmp_path / "task", TINY_TASK, settings), Key.generate()
-    (tmp_path / "sites").mkdir()
+def test_strangers_join_an_open_federation_of_trees_also_after_it_has_begun(tmp_path):
+    owner, script = Key.generate(), ROOT / "examples/hospitals/make_sites.py"
+    subprocess.run([sys.executable, script, tmp_path / "sites"], check=True)
+    init_task(task := tmp_path / "task", tmp_path / "sites/a.csv", "diagnosis", trees=True)
+    settings = {"rounds": 500, "trees": 1, "min_members": 3, "open_membership": True}
     with anvil() as url, Consortium(tmp_path, url) as members:
         give_coins(url, owner.address)
-        federation = Federation.create(task, tmp_path / "owner", rpc=url, key=owner)
+        federation = Federation.create(
+            task, tmp_path / "owner", rpc=url, key=owner, settings=settings
+        )
         assert "anyone can join" in members.run("owner", "publish", "--dir", "owner")
-        for name in "abc":
-            key = outsider(tmp_path, owner, name)
-            (tmp_path / "sites" / f"{name}.csv").touch()
+        keys = {name: outsider(tmp_path, owner, name) for name in "abcd"}
+        for name in keys:
             members.options[name] = (*LISTEN, "--invite", "public.invite", "--name", name)
-        members.run("c", *members.node_command("c"), "--check")
+        members.run("d", *members.node_command("d"), "--check")
         assert not federation.peers()
         for name in "abc":
             members.start(name)
+        eventually(lambda: federation.status().settled, 150)
+        members.start("d")
+        eventually(lambda: [one for one in federation.peers() if one.name == "d" and one.rewards])
+        ending = federation.propose(keys["a"], "end")
+        for name in "bc":
+            federation.vote(keys[name], ending.number)
         members.finish(150)
-        assert sorted((one.name, one.updates) for one in federation.peers()) == [
-            (n, 2) for n in "abc"
-        ]
-        assert federation.leave(key) == federation.status().stake
-        assert json.loads(members.run("a", "audit", "--dir", "a", "--json"))["result"] == "verified"
+        assert json.loads((tmp_path / "d/benefit.json").read_text())["federated"]["metric"] > 0.7
+        assert federation.leave(keys["d"]) == federation.status().stake
 
 
 def test_a_buyer_gets_the_model_or_its_money_back(tmp_path):

@@ -18,9 +18,11 @@ from node.learning.trees.losses import derivatives
 from node.learning.trees.site import Rows, Site
 from node.round.families.trees import BoostedTrees
 from node.secure.pairwise import PairwiseSums, total_of
-from node.secure.sections import Declared
+from node.secure.sections import Declared, Section
 from node.secure.sharing import public_key
+from node.secure.terms import terms_of
 from node.storage.charter import Charter
+from node.storage.home import Home
 from p2p.errors import MalformedError
 from support import cli, devnet
 
@@ -248,9 +250,13 @@ def test_the_long_update_of_a_tiny_site_is_not_clipped(sites, tmp_path):
     data = [part for n in range(3) for part in ("--data", tmp_path / f"{n}.csv")]
     options = ("--set", "trees=8", "--set", "learning_rate=1", "--set", "pay=weight", "--rounds", 2)
     devnet(run := tmp_path / "run", "--task", sites / "task", *data, *options)
-    last = fedledger.Federation.open(run)._own_ledger().settled[-1]
-    lengths = [Declared.decode(one.digest).change for one in last.manifests.values()]
-    assert max(lengths) > 20 * min(lengths)
+    ledger = fedledger.Federation.open(run)._own_ledger()
+    charter = Charter.decode(Home(run).blocks.get(ledger.charter))
+    terms = terms_of(ledger, ledger.round, charter.model, BoostedTrees(charter).clipping(None))
+    radius = terms.radii[Section.CHANGE]
+    for author in (1, 2):
+        declared = Declared.decode(ledger.round.manifests[author].digest).change
+        assert 4 * radius < declared < terms.reaches[author] * radius
     assert not audited(run)["incidents"]
 
 

@@ -87,7 +87,7 @@ METHODS = Registry(
 AGGREGATORS = Registry(
     "node.learning.aggregation.aggregators",
     dict.fromkeys(("mean", "median", "trimmed-mean", "multi-krum", "geometric-median"))
-    | {"centered-clipping": None, "cosine": None, "q-ffl": 0.1, "afl": 0.1, "fairfed": 1.0},
+    | {"centered-clipping": None, "cosine": None, "q-ffl": 0.1, "afl": 0.02, "fairfed": 1.0},
 )
 SERVER_OPTIMIZERS = Registry(
     "node.learning.aggregation.optimizers",

@@ -1,5 +1,5 @@
-"""Fashion-MNIST in slices. A site's file has its first row, its number of rows, and 1 if it swaps
-the names of each pair of classes."""
+"""Fashion-MNIST in slices. A site's file has its first row, its number of rows, and its kind:
+1 swaps the names of each pair of classes, and 2 has its images transposed."""
 
 from torch.utils.data import TensorDataset
 
@@ -12,6 +12,6 @@ def build_model():
 
 
 def load_data(path):
-    first, count, swaps = map(int, path.read_text().split())
+    first, count, kind = map(int, path.read_text().split())
     images, labels = task.load_data(None)[first : first + count]
-    return TensorDataset(images, labels ^ swaps)
+    return TensorDataset(images.mT.contiguous() if kind == 2 else images, labels ^ kind % 2)
