@@ -6,6 +6,7 @@ an update, so a member's own last scores stand in for that spread.
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from statistics import median_low
 
 import numpy as np
 
@@ -69,7 +70,10 @@ def marks_of(
         for author, gain in gains.items()
     }
     ledger, round_ = transcript.ledger, transcript.round
-    return marks | with_spread(ledger, round_, with_probation(ledger, round_, points))
+    # Unclipped, an update can do far more harm than the others do good. Its author's earlier
+    # scores must not excuse that.
+    most = FULL if terms.is_clipped else 3 * median_low([*map(abs, points.values())] or [0])
+    return marks | with_spread(ledger, round_, with_probation(ledger, round_, points), most)
 
 
 def score_scale(terms: Terms, slope: float) -> float:
@@ -97,7 +101,9 @@ def with_probation(ledger: Ledger, round_: Round, points: Mapping[int, int]) -> 
     return {author: min(score, most(author)) for author, score in points.items()}
 
 
-def with_spread(ledger: Ledger, round_: Round, points: Mapping[int, int]) -> dict[int, Score]:
+def with_spread(
+    ledger: Ledger, round_: Round, points: Mapping[int, int], most: int = FULL
+) -> dict[int, Score]:
     """The second score lies one spread from the first, towards 0."""
     sizes = {author: _recent_size(ledger, round_, author) for author in points}
     # After convergence, some good members' scores stay near 0. They must not lose pay for that.
@@ -105,7 +111,7 @@ def with_spread(ledger: Ledger, round_: Round, points: Mapping[int, int]) -> dic
     scores = {}
     for author, score in points.items():
         is_good = 10 * round_.updates.standings[author].contribution >= 9 * PAR
-        spread = min(3 * max(sizes[author], least * is_good) // 2, FULL)
+        spread = min(3 * max(sizes[author], least * is_good) // 2, most, FULL)
         scores[author] = Score(score, score - spread if score >= 0 else score + spread)
     return scores
 

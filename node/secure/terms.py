@@ -48,6 +48,7 @@ class Terms:
     radii: dict[Section, float]
     shape: Shape
     is_retry: bool
+    is_clipped: bool
     reaches: dict[int, float]
     """How many radii each author's change may have."""
 
@@ -140,6 +141,7 @@ def terms_of(ledger: Ledger, round_: Round, schema: Schema, clipping: Clipping) 
         radii,
         max(sorted(shapes), key=shapes.__getitem__, default=Shape()),
         is_retry=bool(tries),
+        is_clipped=not clipping.reach,
         reaches={author: reach(author) for author in declared},
     )
 
