@@ -71,8 +71,8 @@ def groups(folder, seed):
 
 
 def stragglers(folder, seed):
-    """Both runs take as many updates."""
-    for quorum, rounds in ((1, 8), (0.4, 20)):
+    """The run with a quorum gets about a third of the other's simulated time."""
+    for quorum, rounds in ((1, 8), (0.4, 32)):
         options = {"speeds": 10, "rounds": rounds, "seed": seed, "dir": folder / str(quorum)}
         report = fedledger.run_devnet(**FASHION, settings={"quorum": quorum}, **options)
         reached = next(one.round for one in report.rounds if one.accuracy >= 0.8)

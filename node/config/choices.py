@@ -78,7 +78,7 @@ METHODS = Registry(
         "fedbn": None,
         "ditto": 0.1,
         "ifca": None,
-        "moon": 1.0,
+        "moon": 0.1,
         "feddyn": 0.01,
         "reweighing": None,
         "fedipr": 0.5,
