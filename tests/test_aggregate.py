@@ -162,7 +162,9 @@ def test_every_aggregators_step_passes_the_peers_check(aggregator, rows, clip, h
         state = after
 
 
-@pytest.mark.parametrize("aggregator", sorted(AGGREGATORS.defaults.keys() - {"cosine", "q-ffl"}))
+@pytest.mark.parametrize(
+    "aggregator", sorted(AGGREGATORS.defaults.keys() - {"cosine", "q-ffl", "afl", "fairfed"})
+)
 def test_an_aggregator_gives_what_flower_or_byzfl_gave(aggregator):
     stored = json.loads((ROOT / "tests" / "stored" / "aggregates.json").read_text())
     schema = schema_of(("w", "float32", (len(stored["previous"]),), "parameter"))

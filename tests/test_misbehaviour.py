@@ -7,6 +7,7 @@ import pytest
 from devnet.misbehave import assign
 from devnet.misbehave.cheat import cheat_type
 from fedledger import Federation
+from node.config.settings import Settings
 from node.errors import ConfigError
 from support import OPEN, cli, devnet
 
@@ -104,4 +105,4 @@ def test_pay_and_the_audit_under_a_robust_aggregator(tmp_path):
 )
 def test_a_wrong_strength_is_named(text, message):
     with pytest.raises(ConfigError, match=message):
-        cheat_type(assign(text, 8)[-1], is_secure=False)
+        cheat_type(assign(text, 8)[-1], Settings())

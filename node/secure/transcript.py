@@ -36,7 +36,9 @@ class Transcript:
         self._context = (
             f"fedledger sum {ledger.chain_id} {ledger.address} {round_.attempt} ".encode()
         )
-        self._context += round_.updates.hash
+        # Not the chain's hash of them, which depends on the order in which they were registered.
+        declared = [(author, round_.manifests[author].digest) for author in round_.authors]
+        self._context += hash_of(round_.base.cid.digest, declared)
 
     def purpose(self, *what: object) -> bytes:
         """Sets a signature, a key or a seed apart from every other."""
