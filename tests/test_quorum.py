@@ -47,6 +47,11 @@ def test_stragglers_enter_later_rounds_discounted_and_are_paid(tmp_path, updates
     assert federation.audit(task=task).result == "verified"
 
 
+def test_an_honest_straggler_is_not_taken_for_a_replay(tmp_path):
+    report = devnet(tmp_path / "run", "--rounds", 4, "--speeds", 5, "--set", "quorum=0.5")
+    assert [one["accepted"] for one in report["rounds"]] == [4] * 4
+
+
 def test_a_real_node_validates_while_it_trains_and_hands_in_its_old_update(tmp_path):
     settings = "rounds = 3\nmin_members = 4\nquorum = 0.75"
     task, owner = write_task(tmp_path / "task", TINY_TASK + GATED, settings), Key.generate()

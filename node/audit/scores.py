@@ -81,6 +81,7 @@ class ScoreAudit:
                     round_.reputations_of(got),
                     round_.number,
                     self._scoring,
+                    round_.updates.are_late(got),
                 )
             if fault := _fault(list(marks.values()), expected[got]):
                 self._wrong.append((round_, validator, fault))

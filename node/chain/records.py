@@ -218,6 +218,9 @@ class Updates:
     stragglers: frozenset[int] = frozenset()
     """The trainers without whom a quorum closed the phase."""
 
+    def are_late(self, authors: Iterable[int]) -> list[bool]:
+        return [bool(self.staleness.get(author)) for author in authors]
+
     def discounted(self, weights: Mapping[int, int]) -> dict[int, int]:
         return {a: discounted(weight, self.staleness.get(a, 0)) for a, weight in weights.items()}
 

@@ -143,6 +143,7 @@ class RoundHandler:
             round_.game_weights(updates),
             round_.reputations_of(updates),
             round_.number,
+            late=round_.updates.are_late(updates),
         )
         return dict(zip(updates, marks, strict=True))
 

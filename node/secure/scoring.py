@@ -62,7 +62,10 @@ def marks_of(
         authors, wanted = sorted(numbers), transcript.blobs.charter.settings.screens
         rows = np.array([numbers[author][1:] for author in authors]) / NOISE_LEVELS
         found = refusals(rows, np.array([terms.lengths[author] for author in authors]), wanted)
-        marks |= {author: one for author, one in zip(authors, found, strict=True) if one}
+        verdicts = zip(authors, found, transcript.round.updates.are_late(authors), strict=True)
+        marks |= {
+            a: one for a, one, is_late in verdicts if one and not (is_late and one is Refusal.STALE)
+        }
     scale = score_scale(terms, slope)
     gains = {author: own[0] * scale for author, own in numbers.items() if author not in marks}
     points = {

@@ -18,9 +18,15 @@ MIN_UPDATES = 3
 
 
 def screen(
-    probe: Probe, base: State, updates: Sequence[Update], wanted: Collection[str], least: int
+    probe: Probe,
+    base: State,
+    updates: Sequence[Update],
+    wanted: Collection[str],
+    least: int,
+    late: Sequence[bool] = (),
 ) -> list[Refusal | None]:
-    """Silent unless at `least` so many updates are not zero."""
+    """Silent unless at `least` so many updates are not zero. A `late` one was trained on an earlier
+    model, so the steps since then explain it even if it is honest."""
     refusals: list[Refusal | None] = [None] * len(updates)
     moving = [index for index, update in enumerate(updates) if update.norm]
     if len(moving) < least or not wanted:
@@ -29,7 +35,8 @@ def screen(
     if reading is None:
         return refusals
     novelty = Novelty(probe.schema, base.memory, suspects, reading.gradients)
-    tests = {Refusal.STALE: novelty.stale, Refusal.TWIN: novelty.twins}
+    is_timely = [not (late and late[index]) for index in moving]
+    tests = {Refusal.STALE: lambda: novelty.stale() & is_timely, Refusal.TWIN: novelty.twins}
     if reading.layer is not None:
         whitened = WhitenedLayer(reading.layer, suspects)
         tests |= {Refusal.MEMORISED: whitened.memorised, Refusal.FOREIGN: whitened.foreign}

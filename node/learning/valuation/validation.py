@@ -35,6 +35,7 @@ def judge(
     reputations: Sequence[float] = (),
     round: int = 1,
     scoring: Scoring = CURRENT,
+    late: Sequence[bool] = (),
 ) -> list[Mark]:
     """Refused updates take no part in the game, and so cannot sway the others' scores."""
     _, holdout, shared = learner.local_data
@@ -43,7 +44,9 @@ def judge(
     seed_everything(0)
     with learner.task.running("scoring"):
         probe = Probe(learner.network, objective, shared or holdout, size, shared is not None)
-        refusals = screen(probe, base, updates, learner.settings.screens, scoring.least_screened)
+        refusals = screen(
+            probe, base, updates, learner.settings.screens, scoring.least_screened, late
+        )
     if scoring.refuses_zero and "stale" in learner.settings.screens:
         pairs = zip(refusals, updates, strict=True)
         refusals = [refusal if update.norm else Refusal.STALE for refusal, update in pairs]
