@@ -380,6 +380,7 @@ class Federation:
                 store, folder = self._store(), None if task is None else find_task(task)
                 exporter = Exporter(indexer.ledger, self._home, store, folder, is_buyer=True)
                 exporter.check(Path(out), format)
+                exporter.frozen()  # If they are lacking, that must show before anything is paid.
                 sale = await purchase.pay(indexer, key, again)
                 blobs = BlobStore(store.get(indexer.ledger.charter), None, store)
                 exporter.bought = await purchase.collect(indexer, key, sale, blobs)

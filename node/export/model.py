@@ -50,7 +50,7 @@ class Exporter:
         self._network = None if task is None else self._blobs.charter.rebuild(task)
 
     def check(self, out: Path, format: str) -> None:
-        """All that can fail before the model is read, as far as it is no adapter."""
+        """That such a file can be written there. An adapter's folder is checked later."""
         if format not in FORMATS:
             raise ConfigError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
         if format == "peft":
@@ -62,7 +62,6 @@ class Exporter:
         if out.exists() and (format, out.suffix) != ("safetensors", ".safetensors"):
             wanted = "new" if format == "xgboost" else ".safetensors"
             raise ConfigError(f"{out} already exists and is kept; name a {wanted} file as --out")
-        self._frozen()
 
     async def export(self, out: Path, number: int | None, format: str) -> views.Provenance:
         ledger = self._ledger
@@ -84,7 +83,7 @@ class Exporter:
         return views.provenance_of(ledger, record)
 
     async def model_file(self, record: ModelRecord) -> bytes:
-        tensors = {**await self._exchanged(record), **self._frozen()}
+        tensors = {**await self._exchanged(record), **self.frozen()}
         return model_bytes(self._blobs.charter, tensors, self._metadata(record))
 
     def _metadata(self, record: ModelRecord) -> dict[str, str]:
@@ -107,7 +106,7 @@ class Exporter:
                 "LoRA; if this is one, give its folder as --task"
             )
         first = await self._exchanged(self._ledger.models[0])
-        tensors = {**await self._exchanged(record), **self._frozen()}
+        tensors = {**await self._exchanged(record), **self.frozen()}
         adapter.write(out, self._blobs.schema, tensors, first)
 
     async def _exchanged(self, record: ModelRecord) -> Tensors:
@@ -119,7 +118,7 @@ class Exporter:
                 "ask a member that listens to start its node, or use a member's --dir or --ipfs"
             ) from None
 
-    def _frozen(self) -> Tensors:
+    def frozen(self) -> Tensors:
         specs, path = self._blobs.schema.frozen, self._home.frozen_path
         if self._network is not None:
             return self._network.read(specs)

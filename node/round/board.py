@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import aclosing
 from itertools import product
 from typing import NamedTuple, override
 
@@ -86,13 +85,7 @@ class Board(Transcript):
             task.cancel()
 
     async def listen(self, is_done: Callable[[], object] = lambda: False) -> None:
-        messages = self._means.mailbox.messages(Statement, self.round.attempt)
-        async with aclosing(messages) as batches:
-            async for batch in batches:
-                for statement in batch:
-                    self.add(statement)
-                if is_done():
-                    return
+        await self._means.mailbox.listen(Statement, self.round.attempt, self.add, is_done)
 
     @override
     def add(self, statement: Statement) -> None:

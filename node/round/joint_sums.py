@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
-from contextlib import aclosing
+from collections.abc import Collection
 from itertools import batched
 
 from node.chain.records import Round
@@ -89,7 +88,7 @@ class JointSums:
                     keys[one.member] = one.hash
                     means.stalled(Stall(Step.DEAL, trainers - keys.keys(), until))
 
-        heard = self._listen(Presence, note, lambda: keys.keys() == trainers)
+        heard = means.mailbox.listen(Presence, own.attempt, note, lambda: keys.keys() == trainers)
         try:
             await race(heard, means.indexer.until_time(until))
         finally:
@@ -120,18 +119,10 @@ class JointSums:
                 if plain is not None and len(plain) == due[place]:
                     found[place] = plain
 
-        await self._listen(Fragment, note, lambda: len(found) == len(due))
+        await self._means.mailbox.listen(
+            Fragment, self._round.attempt, note, lambda: len(found) == len(due)
+        )
         return [b"".join(found[sender, n] for n in range(len(starts))) for sender in senders]
-
-    async def _listen[M: (Presence, Fragment)](
-        self, kind: type[M], note: Callable[[M], None], is_done: Callable[[], bool]
-    ) -> None:
-        async with aclosing(self._means.mailbox.messages(kind, self._round.attempt)) as batches:
-            async for batch in batches:
-                for message in batch:
-                    note(message)
-                if is_done():
-                    return
 
     async def _sit_out(self, reason: str) -> None:
         log.warning("round %d: %s", self._round.number, reason)

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from typing import Annotated, cast
 
 import msgspec
@@ -112,6 +113,16 @@ class Mailbox:
                 await arrival.wait()
         finally:
             self._arrivals.discard(arrival)
+
+    async def listen[M: Message](
+        self, kind: type[M], attempt: int, note: Callable[[M], None], is_done: Callable[[], object]
+    ) -> None:
+        async with aclosing(self.messages(kind, attempt)) as batches:
+            async for batch in batches:
+                for message in batch:
+                    note(message)
+                if is_done():
+                    return
 
     def forget_before(self, attempt: int) -> None:
         self._held = {key: held for key, held in self._held.items() if key[1] >= attempt}

@@ -76,6 +76,11 @@ class LocalRound:
         parts = [(own - self.start[name]).square().sum() for name, own in self.parameters.items()]
         return torch.stack(parts).sum()
 
+    def inner_product(self, other: Named) -> Tensor:
+        """Of the parameters with those tensors."""
+        parts = [(own * other[name]).sum() for name, own in self.parameters.items()]
+        return torch.stack(parts).sum()
+
     def scale_change(self, factor: float) -> None:
         now = self.read(self.parameters)
         self.write({name: self.start[name].lerp(own, factor) for name, own in now.items()})

@@ -18,9 +18,7 @@ def feddyn(local: LocalRound, train: Train, alpha: float) -> None:
     elif kept["feddyn"]["round"] != now:  # A round that is tried again keeps its linear term.
         kept["linear"] = {name: local.settings.momentum * h for name, h in kept["h"].items()}
     linear = kept["linear"]
-    local.penalties.append(
-        lambda: -torch.stack([(own * linear[name]).sum() for name, own in names.items()]).sum()
-    )
+    local.penalties.append(lambda: -local.inner_product(linear))
     fedprox(local, train, alpha)
     local.penalties.pop()
     trained = local.read(names).items()

@@ -21,9 +21,7 @@ def scaffold(local: LocalRound, train: Train) -> None:
     elif last != local.context.round:  # A round that is tried again keeps its correction.
         kept["correction"] = {name: torch.zeros_like(start[name]) for name in names}
     correction, steps = kept["correction"], local.steps
-    local.penalties.append(
-        lambda: torch.stack([(own * correction[name]).sum() for name, own in names.items()]).sum()
-    )
+    local.penalties.append(lambda: local.inner_product(correction))
     train()
     local.penalties.pop()
     reach, ratio = (local.steps - steps) * local.settings.learning_rate, step_ratio(local.context)
