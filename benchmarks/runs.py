@@ -1,5 +1,6 @@
 """Devnets whose reports are kept, so that an interrupted benchmark goes on where it stopped."""
 
+import hashlib
 import os
 import sys
 import tempfile
@@ -27,7 +28,7 @@ class Run(NamedTuple):
 
     @property
     def name(self):
-        return "".join(letter if letter.isalnum() else "_" for letter in str(tuple(self)))[-200:]
+        return f"{self.seed}-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
 
 
 class Bench:
@@ -36,7 +37,7 @@ class Bench:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def report(self, run):
-        path = self.folder / f"{run.seed}{run.name}.json"
+        path = self.folder / f"{run.name}.json"
         if not path.exists():
             settings = dict(run.settings) | {"secure_aggregation": self.secure}
             options = run._asdict() | {"settings": settings, "workers": 1}
