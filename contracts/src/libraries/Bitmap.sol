@@ -63,12 +63,18 @@ library Bitmap {
         return set[0] | set[1] | set[2] | set[3] == 0;
     }
 
+    /// @dev Adds neighbouring fields of 1, 2, 4 and 8 bits, so that its cost does not grow with the
+    /// set. Every join asks for it.
     function size(uint256[4] memory set) internal pure returns (uint256 count) {
         unchecked {
             for (uint256 index = 0; index < 4; ++index) {
-                for (uint256 word = set[index]; word != 0; word &= word - 1) {
-                    ++count;
+                uint256 word = set[index];
+                if (word == 0) continue;
+                for (uint256 width = 1; width < 16; width <<= 1) {
+                    uint256 evenFields = type(uint256).max / (bit(width) + 1);
+                    word = (word & evenFields) + ((word >> width) & evenFields);
                 }
+                count += word % type(uint16).max; // The sum of its 16-bit fields.
             }
         }
     }
