@@ -22,6 +22,8 @@ SHARED_LIBRARIES = ("aiohttp.web", "web3")
 class ChainProcess:
     def __init__(self) -> None:
         """Before any thread or event loop exists."""
+        # py-evm, and the launcher's keystores, can be told in no other way.
+        os.environ["ECC_BACKEND_CLASS"] = "node.identity.secp256k1.Backend"
         for name in SHARED_LIBRARIES:
             importlib.import_module(name)
         context = multiprocessing.get_context("fork")
@@ -56,7 +58,6 @@ def _main(unused: Connection, launcher: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     unused.close()
-    os.environ["ECC_BACKEND_CLASS"] = "node.identity.secp256k1.Backend"  # py-evm has no other way.
     from devnet.chain.server import local_chain
 
     async def host() -> None:

@@ -6,6 +6,8 @@ MAX_TRANSACTION_GAS = 2**24
 """EIP-7825."""
 MAX_REGISTERED, MAX_SHEET_BYTES = 768, 100_000
 """Nodes refuse a transaction of more than 128 KiB."""
+APPROVAL_GAS = 150_000
+"""Three times what a plain token needs."""
 
 
 def round_gas(members: int, amendments: int = 0) -> int:

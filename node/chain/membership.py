@@ -3,6 +3,7 @@
 from node.chain.amounts import in_tokens
 from node.chain.contract import Contract
 from node.chain.indexer import Indexer
+from node.chain.limits import APPROVAL_GAS
 from node.chain.records import Member
 from node.chain.sender import Sender, out_of_gas
 from node.errors import ChainError, ConfigError
@@ -91,4 +92,4 @@ class Membership:
 
 async def allow(token: Contract, sender: Sender, spender: str, amount: int) -> None:
     if await token.read("allowance", sender.address, spender) < amount:
-        await token.write(sender, "approve", spender, amount)
+        await token.write(sender, "approve", spender, amount, gas=APPROVAL_GAS)
