@@ -203,10 +203,11 @@ def check_step(schema: Schema, before: Model, after: Model, beta: float) -> None
         (after.tensors[s.name].ravel(), before.tensors[s.name].ravel()) for s in schema.parameters
     ]
     distance = _norm(_wide(new[p]) - _wide(old[p]) for new, old in pairs for p in pieces(new.size))
-    rounding = math.hypot(
-        *(float(spec.limits.eps) * _norm([after.tensors[spec.name]]) for spec in schema.parameters)
-    )
-    allowed = (before.ceiling + beta * speed) * _SLACK + rounding
+    allowed = (before.ceiling + beta * speed) * _SLACK
+    if distance > allowed:  # Then the rounding to the tensors' types must explain it.
+        allowed += math.hypot(
+            *(float(s.limits.eps) * _norm([after.tensors[s.name]]) for s in schema.parameters)
+        )
     if not distance <= allowed < math.inf:
         raise MalformedError(f"the model moved by {distance:.3g}; one step is {allowed:.3g}")
 
