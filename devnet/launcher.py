@@ -235,7 +235,7 @@ async def _serve(
     indexer: Indexer, home: Home, store: BlockStore, listener: socket.socket | None
 ) -> None:
     if listener is not None:
-        from node.api.app import serve
+        from node.api.server import serve
         from node.api.state import ServerState
 
         await serve(ServerState(indexer, home, lambda: store), listener)

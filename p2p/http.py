@@ -1,11 +1,13 @@
 """Outgoing HTTP, for the overlay and for JSON-RPC."""
 
 import ipaddress
+from functools import lru_cache
 
 import aiohttp
 from yarl import URL
 
 
+@lru_cache
 def is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from eth_utils import to_checksum_address
 
 from incentives.scores import Score, encode_findings, encode_scores
-from node.api.app import serve
+from node.api.server import serve
 from node.api.state import ServerState
 from node.chain.ledger import Ledger
 from node.chain.messages import Outcome

@@ -242,6 +242,15 @@ def test_a_body_or_endless_headers_are_refused_before_they_are_read(served):
         assert raw.recv(12) == b"HTTP/1.1 400"
 
 
+def test_the_limit_on_headers_holds_for_each_request_of_a_connection(served):
+    connection = http.client.HTTPConnection(served.url.removeprefix("http://"), timeout=30)
+    for size, status in (*[(16_000, 200)] * 3, (16_400, 400)):
+        connection.request("GET", "/healthz", headers={"X": "x" * size})
+        answer = connection.getresponse()
+        answer.read()
+        assert answer.status == status
+
+
 def test_the_csv_has_everyones_rewards(served):
     peers = served.get("/v1/peers").json()
     for by, column in (("member", "rewards"), ("round", "reward")):

@@ -18,7 +18,7 @@ from fedledger.cli import common
 def serve(host: str, port: int, **place: Any) -> None:
     """Serve a federation's dashboard and REST API."""
     from fedledger.blocking import wait_for
-    from node.api import app
+    from node.api import server
     from node.system.concurrency import race
     from node.system.ports import listen, url_of
 
@@ -33,7 +33,7 @@ def serve(host: str, port: int, **place: Any) -> None:
                     f"Chain: {indexer.client.name}",
                     err=True,
                 )
-                await race(indexer.run(), app.serve(site, listener))
+                await race(indexer.run(), server.serve(site, listener))
 
     wait_for(run())
 

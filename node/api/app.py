@@ -1,13 +1,8 @@
-"""The web server: REST under /v1, the dashboard, and what operators scrape."""
+"""The web application: REST under /v1, the dashboard, and what operators scrape."""
 
-import asyncio
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import distribution, version
 from pathlib import Path
 
-import uvicorn
 from fastapi import HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
@@ -27,7 +22,6 @@ from node.api.routes import events, federation, members, models, rounds
 from node.api.routes.parameters import problems
 from node.api.state import ServerState
 from node.errors import ChainError, NotFoundError
-from node.system.concurrency import at_most
 from p2p.errors import MalformedError
 from p2p.http import is_loopback
 
@@ -103,32 +97,3 @@ async def _explain(_: Request, error: RequestValidationError) -> JSONResponse:
         name = str(problem["loc"][-1])
         causes.append(f"{name}: " + (f"give {_FORMS[name]}" if name in _FORMS else problem["msg"]))
     return JSONResponse({"detail": "; ".join(causes)}, 422)
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # The command that embeds the server decides what a signal means.
-
-
-async def serve(server: ServerState, listener: socket.socket) -> None:
-    config = uvicorn.Config(
-        create_app(server, listener.getsockname()[0]),
-        log_config=None,
-        access_log=False,
-        lifespan="off",
-        ws="none",
-        http="h11",
-        proxy_headers=False,
-        h11_max_incomplete_event_size=limits.MAX_HEADER_BYTES,
-        limit_concurrency=limits.MAX_CONNECTIONS,
-    )
-    uvicorn_server = _Server(config)
-    try:
-        await uvicorn_server.serve([listener])
-    except asyncio.CancelledError:
-        if uvicorn_server.started:
-            for connection in list(uvicorn_server.server_state.connections):
-                connection.transport.abort()  # Streams of events would never end.
-            await at_most(1, uvicorn_server.shutdown())
-        raise

@@ -23,12 +23,12 @@ class Cache:
         hosts = tuple(value for name, value in scope["headers"] if name == b"host")
         key = (self._server.indexer.block_hash, hosts, scope["raw_path"], scope["query_string"])
         if (answer := self._answers.get(key)) is not None:
-            await send({"type": "http.response.start", "status": 200, "headers": [*answer[0]]})
+            await send({"type": "http.response.start", "status": 200, "headers": answer[0]})
             return await send({"type": "http.response.body", "body": answer[1]})
         sent: list[Message] = []
 
         async def note(message: Message) -> None:
-            sent.append(dict(message, headers=[*message.get("headers", ())]))
+            sent.append(message)
             await send(message)
 
         await self._app(scope, receive, note)

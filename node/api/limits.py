@@ -2,7 +2,6 @@
 
 from aiolimiter import AsyncLimiter
 from cachetools import LRUCache
-from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -21,18 +20,19 @@ class Limits:
         self._allowances: LRUCache[str, AsyncLimiter] = LRUCache(4096)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (await self._refusal(Request(scope)) or self._app)(scope, receive, send)
+        await (await self._refusal(scope) or self._app)(scope, receive, send)
 
-    async def _refusal(self, request: Request) -> JSONResponse | None:
-        host, headers = request.client.host if request.client else "", request.headers
+    async def _refusal(self, scope: Scope) -> JSONResponse | None:
+        host, _ = scope["client"] or ("", 0)
         if not is_loopback(host):
             allowance = self._allowances.setdefault(host, AsyncLimiter(BURST, BURST_SECONDS))
             if not allowance.has_capacity():
                 return _refuse(429, f"more than {BURST // BURST_SECONDS} requests a second")
             await allowance.acquire()
-        if len(request.scope["raw_path"]) + len(request.scope["query_string"]) > MAX_URL_BYTES:
+        if len(scope["raw_path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
             return _refuse(414, f"the address is longer than {MAX_URL_BYTES} bytes")
-        if "transfer-encoding" in headers or headers.get("content-length", "0") != "0":
+        headers = dict(scope["headers"])
+        if b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
             return _refuse(413, "the API is read-only and takes no request body")
         return None
 

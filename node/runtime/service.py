@@ -152,7 +152,7 @@ class Node:
             await race(self.indexer.run(), self.peer.enrol(name))
         loops = [self.indexer.run(), self.peer.run(), self.tracker.run(), self._narrate()]
         if self.api is not None:
-            from node.api.app import serve
+            from node.api.server import serve
             from node.api.state import ServerState
 
             site = ServerState(self.indexer, self.home, lambda: self.blobs.store, self.peer)
