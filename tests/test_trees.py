@@ -239,6 +239,9 @@ def test_a_federation_of_trees_shuts_out_flipped_labels_and_is_audited_and_expor
     np.testing.assert_allclose(booster.inplace_predict(rows.to_numpy()), ours, atol=1e-6)
     refusal = cli("devnet", "--resume", "--dir", run, "--rounds", 251, status=1).stderr
     assert "room for 1000" in refusal
+    federate(sites, heir := tmp_path / "heir", "--rounds", 1, "--from", run)
+    refusal = cli("devnet", "--resume", "--dir", heir, "--rounds", 249, status=1).stderr
+    assert "to 1004 trees" in refusal
 
 
 def test_the_long_update_of_a_tiny_site_is_not_clipped(sites, tmp_path):

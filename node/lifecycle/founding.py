@@ -57,6 +57,7 @@ class Draft:
         if inheritance:
             inheritance.write_to(network)
         write_atomic(home.rotation_path, own := owner.derive("rotations", key_digest(key)))
+        tensors = network.read(schema.exchanged)
         charter = Charter(
             files=task_files(network.task.folder),
             seed=network.seed,
@@ -65,12 +66,11 @@ class Draft:
             key_digest=key_digest(key),
             settings=settings,
             owner_key=public_key(own).hex(),
+            inherited_trees=Ensemble.read(tensors).steps if settings.trees else 0,
         ).encode()
         if len(charter) > MAX_BLOCK_BYTES:
             raise TaskError("the task's files and tensors are too many to list in one block")
-        tensors = network.read(schema.exchanged)
-        inherited = Ensemble.read(tensors).steps if settings.trees else 0
-        Charter.decode(charter).check_rounds(settings.rounds, inherited)
+        Charter.decode(charter).check_rounds(settings.rounds)
         home.save_key(key)
         keep_for_export(home, network)
         blobs = BlobStore(charter, key, store)

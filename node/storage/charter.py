@@ -41,6 +41,8 @@ class Charter(BaseModel):
     settings: Settings
     owner_key: str = Field("", pattern="^([0-9a-f]{64})?$")
     """The X25519 key to which members seal a rotation's secret for the owner."""
+    inherited_trees: int = Field(0, ge=0, exclude_if=lambda count: not count)
+    """Boosting steps that the first model has from an earlier federation."""
 
     def encode(self) -> bytes:
         return self.model_dump_json().encode()
@@ -74,10 +76,10 @@ class Charter(BaseModel):
                     "get an exact copy of the task folder from the owner"
                 )
 
-    def check_rounds(self, rounds: int, inherited: int = 0) -> None:
-        """That the model has room for so many rounds' trees, after the `inherited` ones."""
-        if self.settings.trees:
-            check_room(self.model.parameters[0].shape[0], inherited + rounds * self.settings.trees)
+    def check_rounds(self, rounds: int) -> None:
+        """That the model has room for so many rounds' trees."""
+        if trees := self.settings.trees:
+            check_room(self.model.parameters[0].shape[0], self.inherited_trees + rounds * trees)
 
     @property
     def adaptive(self) -> Adaptive | None:
