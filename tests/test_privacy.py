@@ -29,6 +29,13 @@ class Remembering(nn.Module):
         x, self.last = x + self.last, x.detach().mean()
         return x
 
+class Reusing(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) * self.weight.mean()
+
+SQUARE, TIED = nn.Linear(8, 8), nn.Linear(8, 8)
+TIED.weight = SQUARE.weight
+
 def build_model():
     return nn.Sequential(LAYERS)
 
@@ -93,6 +100,37 @@ def test_one_sample_moves_the_clipped_sum_by_no_more_than_the_bound(tmp_path, la
 
     moves = [float((clipped(count + 1) - clipped(count)).norm()) for count in range(8)]
     assert moves == pytest.approx([0.01] * 8, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        FLAT.format("nn.ReLU(inplace=True)"),
+        FLAT.format("SQUARE, nn.Tanh(), SQUARE"),
+        FLAT.format("SQUARE, nn.Tanh(), TIED"),
+        FLAT.format("SQUARE, Apply(lambda x: x + SQUARE.weight.sum(0))"),
+        FLAT.format("Reusing(8, 8)"),
+        FLAT.format("nn.Linear(8, 8, bias=False), nn.Linear(8, 8).requires_grad_(False)"),
+        FLAT.format("Apply(lambda x: x * (x[:, :1] + 0.8).log())"),
+        TIME_AS_BATCH,
+    ],
+    ids=["plain", "twice", "tied", "read", "subclass", "frozen", "NaN", "time as batch"],
+)
+@pytest.mark.parametrize("bound", [0.5, 100])
+def test_the_clipped_sum_is_that_of_each_samples_own_gradient(tmp_path, layers, bound):
+    trainer = learner(tmp_path, layers)
+    samples, objective = trainer.local_data.train, trainer.plain_objective(1)
+    rows = []
+    for batch in (samples.batch(row[None]) for row in samples.rows):
+        own = torch.autograd.grad(objective(batch), trainer.network.parameters)
+        rows.append(torch.cat([one.flatten() for one in own]))
+    finite = [row for row in rows if row.isfinite().all()]
+    assert (len(finite) < len(rows)) == ("log" in layers)
+    expected = sum(row * min(1, bound / float(row.norm())) for row in finite)
+    sums = trainer.check_privacy().clipped_sum(samples, bound)
+    torch.testing.assert_close(
+        torch.cat([one.flatten() for one in sums]), expected, rtol=1e-4, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(

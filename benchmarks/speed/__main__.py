@@ -7,7 +7,10 @@ from pathlib import Path
 
 import click
 
-PARTS = ("flower", "shapley", "costs", "links", "nodes", "founding", "scale", "history", "commands")
+PARTS = (
+    *("flower", "shapley", "privacy", "costs", "links"),
+    *("nodes", "founding", "scale", "history", "commands"),
+)
 
 
 @click.command()

@@ -6,21 +6,27 @@ the next, and that is tested on the model itself, whatever its layers.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call, grad, vmap
+from torch.nn import Linear
 
 from node.errors import ConfigError
 from node.learning.data.samples import Samples, to_device
 from node.learning.model.network import seed_everything
+from node.learning.training.local_round import Named
 from node.learning.training.objective import Objective
+from node.learning.training.sample_rows import Outer, SampleRows, Whole, clipped_sums
 
 GRADIENT_BYTES = 12 << 20
 """Gradients are made and clipped in parts of this size, which stay in cache."""
+MAX_SAMPLES = 256
 PROBES = 4
 
 
@@ -45,52 +51,85 @@ class SampleGradients:
         network.module.train()
         probes = shared.split(PROBES, seed=0)[0]
         self._check_forgets(probes)
-        self._vectorised = self._can_vectorise(probes)
+        specs = network.schema.parameters
+        self._named = {f"model.{s.name}": p for s, p in zip(specs, self.parameters, strict=True)}
+        self._factored: dict[str, Linear] = {}
+        self._vectorised = self._try_vectorising(probes)
 
     def clipped_sum(self, samples: Samples, bound: float) -> list[Tensor]:
         totals = [torch.zeros_like(own, dtype=torch.float32) for own in self.parameters]
-        for gradients in self._parts(samples):
-            flat = [one.reshape(len(one), -1).float() for one in gradients]
-            norms = torch.stack([one.norm(dim=1) for one in flat]).norm(dim=0)
-            factors = (bound / norms).clamp(max=1).nan_to_num(0)
-            for total, one in zip(totals, flat, strict=True):
-                # A sample whose gradient is not finite counts as zero, or it would show.
-                finite = one if norms.isfinite().all() else one.nan_to_num(0, 0, 0)
-                total += (factors @ finite).view_as(total)
+        for parts in self._parts(samples):
+            for total, added in zip(totals, clipped_sums(parts, bound), strict=True):
+                total += added.view_as(total)
         return totals
 
-    def _parts(self, samples: Samples) -> Iterator[Sequence[Tensor]]:
+    def _parts(self, samples: Samples) -> Iterator[list[SampleRows]]:
         if not (self._vectorised and samples.are_tensors):
-            return ([one[None] for one in self._alone(samples, row)] for row in samples.rows)
-        size = sum(parameter.nbytes for parameter in self.parameters)
-        most = max(GRADIENT_BYTES // size, 1) if self._network.device.type == "cpu" else 256
-        starts = range(0, len(samples), most)
-        return (self._together(samples, samples.rows[at : at + most]) for at in starts)
+            for row in samples.rows:
+                yield [Whole.of(one[None]) for one in self._alone(samples, row)]
+            return
+        written = [name for name in self._named if name not in self._factored]
+        size = sum(self._named[name].nbytes for name in written) or 1
+        is_cpu = self._network.device.type == "cpu"
+        most = min(max(GRADIENT_BYTES // size, 1), MAX_SAMPLES) if is_cpu else MAX_SAMPLES
+        for at in range(0, len(samples), most):
+            rows = samples.rows[at : at + most]
+            whole, outer = self._together(samples, rows, written, self._factored)
+            yield [whole[name] if name in whole else outer[name] for name in self._named]
 
     def _alone(self, samples: Samples, row: Any) -> list[Tensor]:
         loss = self._objective(self._batch(samples, [row]))
         found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return [one.to_dense() for one in found]
 
-    def _together(self, samples: Samples, rows: Any) -> list[Tensor]:
-        specs = self._network.schema.parameters
-        values = {
-            f"model.{s.name}": p.detach() for s, p in zip(specs, self.parameters, strict=True)
-        }
+    def _together(
+        self, samples: Samples, rows: Any, written: Iterable[str], layers: dict[str, Linear]
+    ) -> tuple[dict[str, Whole], dict[str, Outer]]:
+        """The gradients of the `written` parameters, and the factors of those `layers`' weights
+        that get one row from a sample. A layer's error is the gradient of a shift of its output."""
+        values = {name: one.detach() for name, one in self._named.items()}
 
-        def loss(values: dict[str, Tensor], sample: list[Tensor]) -> Any:
-            return functional_call(self._loss, values, ([part[None] for part in sample],))
+        def loss(free: Named, shifts: Named, sample: list[Tensor]) -> tuple[Any, Named]:
+            inputs: Named = {}
 
-        each = vmap(grad(loss), (None, 0), randomness="different")
+            def shifted(name: str, layer: Any, given: Sequence[Tensor], output: Tensor) -> Tensor:
+                if given and given[0].numel() == layer.in_features:
+                    inputs[name] = given[0]
+                return output + shifts[name]
+
+            with ExitStack() as hooks:
+                for name, layer in layers.items():
+                    hooks.enter_context(layer.register_forward_hook(partial(shifted, name)))
+                batch = [part[None] for part in sample]
+                return functional_call(self._loss, values | free, (batch,)), inputs
+
+        free = {name: values[name] for name in written}
+        shifts = {name: one.weight.new_zeros(one.out_features) for name, one in layers.items()}
+        each = vmap(grad(loss, (0, 1), has_aux=True), (None, None, 0), randomness="different")
         with warnings.catch_warnings(action="ignore"):  # Of operators that it has to loop over.
-            return list(each(values, self._batch(samples, rows)).values())
+            (gradients, errors), inputs = each(free, shifts, self._batch(samples, rows))
+        whole = {name: Whole.of(one) for name, one in gradients.items()}
+        return whole, {name: Outer.of(errors[name], one) for name, one in inputs.items()}
 
-    def _can_vectorise(self, probes: Samples) -> bool:
-        """vmap is many times quicker, but takes only tensors and no branch on their values."""
+    def _try_vectorising(self, probes: Samples) -> bool:
+        """vmap is many times quicker, but takes only tensors and no branch on their values.
+
+        Also finds the weights whose gradients are outer products. A tied one's are not.
+        """
+        if not probes.are_tensors:
+            return False
+        names = {id(one): name for name, one in self._named.items()}
+        layers = {
+            names[id(layer.weight)]: layer
+            for layer in self._network.module.modules()
+            if type(layer) is Linear and id(layer.weight) in names
+        }
         try:
-            return probes.are_tensors and bool(self._together(probes, probes.rows))
+            whole, outer = self._together(probes, probes.rows, self._named, layers)
         except RuntimeError:
             return False
+        self._factored = {name: layers[name] for name in outer if outer[name].equals(whole[name])}
+        return True
 
     def _check_forgets(self, probes: Samples) -> None:
         """Neither its tensors nor the next gradient may depend on which samples it has seen."""
