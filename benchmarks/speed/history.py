@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
 
 import aiohttp
@@ -10,37 +11,43 @@ import uvloop
 
 from measure import FEDLEDGER, devnet, heading, judged, row, serving, watch
 
-ROUNDS, SHORT = 1000, 50
+ROUNDS, SHORT = 1000, 100
 CLIENTS, REQUESTS = 50, 400
 
 
 def run(scratch, seeds):
     heading("1,000 rounds of digits, 4 peers", "Measured", "Target")
-    audits, paces = [], []
+    folder, young = scratch / "long", []
 
-    def note_pace(_):
-        """A shared machine's speed drifts over minutes, which a fixed loop shows."""
-        started = time.thread_time()
-        sum(len(str(number)) for number in range(20_000))
-        paces.append(time.thread_time() - started)
-
-    for rounds in (SHORT, ROUNDS):
-        folder = scratch / str(rounds)
-        paces.clear()
+    def federate(name, rounds, **watching):
         options = ("--peers", 4, "--rounds", rounds, "--seed", seeds[0])
-        whole = devnet(folder, *options, until=note_pace)
-        audits.append(watch([FEDLEDGER, "audit", "--dir", folder], memory=True))
-    first, last = median(whole.rounds[:100]), median(whole.rounds[-100:])
+        return devnet(scratch / name, *options, **watching)
+
+    with ThreadPoolExecutor() as pool:
+
+        def start_another(run):
+            """A shared machine's speed drifts, so early and late rounds must run side by side."""
+            if len(run.times) == ROUNDS - SHORT:
+                young.append(pool.submit(federate, "short", SHORT))
+
+        whole = federate("long", ROUNDS, until=start_another)
+    both = SHORT // 2
+    first, last = median(young[0].result().rounds[:both]), median(whole.rounds[-both:])
     pace = judged(f"{first * 1000:.0f} ms and {last * 1000:.0f} ms", last <= first)
-    row("A round among the first and the last 100", pace, "no slower")
-    early, late = first / median(paces[:100]), last / median(paces[-100:])
-    row("… in units of a fixed loop timed after each round", f"{early:.0f} and {late:.0f}", "")
-    short, long = audits
+    row(f"A round among the first and the last {both}, side by side", pace, "no slower")
+    short, long = (
+        watch([FEDLEDGER, "audit", "--dir", scratch / name], memory=True)
+        for name in ("short", "long")
+    )
     ratio = whole.seconds / long.seconds
     times = f"{whole.seconds:.0f} s and {long.seconds:.1f} s: {ratio:.1f}×"
     row("The run and its audit, scores included", judged(times, ratio >= 5), "5×")
     memory = f"{short.memory / 1e6:.0f} MB and {long.memory / 1e6:.0f} MB"
     row(f"The audit's memory after {SHORT} and {ROUNDS:,} rounds", memory, "flat")
+    rest(folder)
+
+
+def rest(folder):
     with serving(folder) as base:
         waits = uvloop.run(crowd(base))
     p99 = quantiles(waits, n=100)[-1]
