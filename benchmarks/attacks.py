@@ -24,6 +24,7 @@ COMPARED = [
 """What a server without a committee is compared on."""
 ROBUST = ("median", "trimmed-mean", "multi-krum", "geometric-median", "centered-clipping")
 TRYOUTS = ("sign-flip", "alie")
+RIVAL = "centered-clipping"
 
 
 def backdoor(report):
@@ -107,16 +108,12 @@ def on_server(seed, name, hostile, server):
 
 def servers(bench, seed):
     row("Aggregator", *(f"8 × `{name}`" for name in TRYOUTS), heading=True)
-    results = {}
     for server in ROBUST:
-        results[server] = [
-            *map(accuracy, bench.reports(on_server(seed, n, 8, server) for n in TRYOUTS))
-        ]
-        row(f"`{server}`", *(f"{result:.1f}%" for result in results[server]))
-    best = max(ROBUST, key=lambda server: sum(results[server]))
-    row("Accuracy", "Hostile", "fedledger", "FedAvg", f"`{best}`", heading=True)
+        reports = bench.reports(on_server(seed, name, 8, server) for name in TRYOUTS)
+        row(f"`{server}`", *(f"{accuracy(report):.1f}%" for report in reports))
+    row("Accuracy", "Hostile", "fedledger", "FedAvg", f"`{RIVAL}`", heading=True)
     for name, hostile in COMPARED:
-        reports = bench.reports(on_server(seed, name, hostile, one) for one in ("", "mean", best))
+        reports = bench.reports(on_server(seed, name, hostile, one) for one in ("", "mean", RIVAL))
         row(f"`{name}`", hostile, *(f"{accuracy(report):.1f}%" for report in reports))
         if name == "backdoor":
             row("… works on", hostile, *(f"{backdoor(report):.1f}%" for report in reports))
